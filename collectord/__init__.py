@@ -1,0 +1,21 @@
+"""Watch a training sweep, collect its logs, and prune its checkpoints.
+
+The names in `__all__` are the public API. Every submodule is internal.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+__all__ = ["CollectordError", "Run", "SettingsError", "Sweep", "Verdict", "collect", "load", "plan_retention", "schema"]
+
+if TYPE_CHECKING:
+    from collectord.api import CollectordError, Run, SettingsError, Sweep, Verdict, collect, load, plan_retention, schema
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `collectord --help` starts quickly.
+    if name in __all__:
+        import collectord.api
+
+        return getattr(collectord.api, name)
+    raise AttributeError(f"module 'collectord' has no attribute {name!r}")

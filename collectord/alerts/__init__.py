@@ -1,0 +1,1 @@
+"""Telling someone, once, when something happens."""

@@ -1,0 +1,143 @@
+"""Writing a copy of a torch file without its optimizer state.
+
+The index is read with stand-ins for every class and written back under the same names, so nothing in
+it is ever imported or run, and whatever could load the original can load the copy.
+"""
+
+import copyreg
+import io
+import os
+import pickle
+import re
+import struct
+import zipfile
+from collections.abc import Callable
+from typing import IO, Any
+
+from collectord.checkpoints.structure import SLIMMED, ZIP_MAGIC, open_regular
+from collectord.checkpoints.tensors import CHUNK, Unsupported, children, index_name, open_member, open_tensors
+from collectord.core.pickles import DataUnpickler, Foreign, Stored, fields_of
+
+_OPTIMIZER_KEY = re.compile(r"optim|(?:^|_)opt(?:_|$|[GD])", re.IGNORECASE)
+# These describe the layout that torch's own writer gives a file.
+_STALE_MEMBERS = (".format_version", ".storage_alignment")
+_ALIGNMENT = 64
+
+
+class _Pickler(pickle._Pickler):
+    def __init__(self, file: IO[bytes], protocol: int) -> None:
+        super().__init__(file, protocol)
+        self.storages: set[str] = set()
+
+    def persistent_id(self, obj: Any) -> Any:
+        if isinstance(obj, Stored):
+            self.storages.add(obj.reference[2])
+            return obj.reference
+        return None
+
+    def reducer_override(self, obj: Any) -> Any:
+        if not isinstance(obj, Foreign):
+            return NotImplemented
+        if obj.kwargs:
+            raise Unsupported(f"it builds {obj.origin[1]} in a way that cannot be written back")
+        maker, args = (obj.maker or type(obj), obj.args) if obj.called else (copyreg.__newobj__, (type(obj), *obj.args))  # type: ignore[attr-defined]
+        return maker, args, obj.state, iter(obj.elements), iter(obj.entries)
+
+    def save_global(self, obj: Any, name: str | None = None) -> None:
+        if not (isinstance(obj, type) and issubclass(obj, Foreign)) or "\n" in "".join(obj.origin):
+            raise Unsupported("it holds an object that cannot be written back")
+        self.write(pickle.GLOBAL + "\n".join([*obj.origin, ""]).encode())  # type: ignore[attr-defined]
+        self.memoize(obj)  # type: ignore[attr-defined]
+
+
+def _is_optimizer(value: Any, depth: int = 2) -> bool:
+    if {"state", "param_groups"} <= fields_of(value).keys():
+        return True
+    parts = [part for _, part in children(value) if part is not None] if isinstance(value, dict | list | tuple) else []
+    return bool(depth and parts) and all(_is_optimizer(part, depth - 1) for part in parts)
+
+
+def _drop_optimizer(tree: Any) -> None:
+    is_mapping = isinstance(tree, dict) or (isinstance(tree, Foreign) and tree.origin[1] == "OrderedDict")
+    items = fields_of(tree) if is_mapping else {}
+    keys = [key for key, value in items.items() if _OPTIMIZER_KEY.search(str(key)) and _is_optimizer(value)]
+    if not keys or len(keys) == len(items):
+        raise Unsupported("it has no optimizer state that can be told apart from its weights")
+    if isinstance(tree, dict):
+        for key in keys:
+            del tree[key]
+    else:
+        tree.entries = [entry for entry in tree.entries if entry[0] not in keys]
+
+
+def _same(first: Any, second: Any, seen: set[tuple[int, int]]) -> bool:
+    if isinstance(first, Stored):
+        return isinstance(second, Stored) and _same(first.reference, second.reference, seen)
+    if isinstance(first, type):
+        return getattr(first, "origin", None) == getattr(second, "origin", 0)
+    if not isinstance(first, dict | list | tuple | Foreign):
+        return type(first) is type(second) and (first == second or first != first)
+    if (id(first), id(second)) in seen:
+        return True
+    seen.add((id(first), id(second)))
+    if isinstance(first, Foreign):
+        if not isinstance(second, Foreign) or (first.origin, first.called) != (second.origin, second.called):
+            return False
+    elif type(first) is not type(second):
+        return False
+    ours, theirs = children(first), children(second)
+    pairs = zip(ours, theirs, strict=False)
+    return len(ours) == len(theirs) and all(_same(a[0], b[0], seen) and _same(a[1], b[1], seen) for a, b in pairs)
+
+
+def write_slim_copy(path: str, draft: str, beat: Callable[[], None]) -> int:
+    """Write and check the copy, and return its size. Raises Unsupported with the reason for a refusal."""
+    from collectord.checkpoints.weights import same_weights
+
+    with open_regular(path) as file:
+        if file.read(4) != ZIP_MAGIC:
+            raise Unsupported("only torch's zip format is rewritten")
+        archive, status = zipfile.ZipFile(file), os.fstat(file.fileno())
+        index = index_name(archive)
+        folder = index.removesuffix("data.pkl")
+        if any(name.startswith((f"{folder}code/", f"{folder}constants")) for name in archive.namelist()):
+            raise Unsupported("it is a TorchScript archive")
+        original = open_member(archive, index).read()
+        tree = DataUnpickler(io.BytesIO(original)).load()
+        _drop_optimizer(tree)
+        pickler = _Pickler(rewritten := io.BytesIO(), protocol=original[1] if original[0] == 0x80 else 2)
+        pickler.dump(tree)
+        if not _same(tree, DataUnpickler(io.BytesIO(rewritten.getvalue())).load(), set()):
+            raise Unsupported("its index would not be the same when written back")
+        with open(os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600), "w+b") as copy:
+            with zipfile.ZipFile(copy, "w") as slim:
+                slim.comment = SLIMMED
+                for name in archive.namelist():
+                    member = name.removeprefix(folder)
+                    is_dropped = member.startswith("data/") and member.removeprefix("data/") not in pickler.storages
+                    if not is_dropped and member not in _STALE_MEMBERS:
+                        source = io.BytesIO(rewritten.getvalue()) if name == index else open_member(archive, name)
+                        _copy_aligned(source, slim, name, archive.getinfo(name).file_size > 1 << 30, copy.tell(), beat)
+            copy.flush()
+            os.fsync(copy.fileno())
+            size = copy.tell()
+            file.seek(0)
+            copy.seek(0)
+            if not same_weights(open_tensors(file), open_tensors(copy), beat):
+                raise Unsupported("the weights of the copy do not compare equal")
+            os.fchmod(copy.fileno(), status.st_mode & (0o777 if os.fstat(copy.fileno()).st_gid == status.st_gid else 0o707))
+            # It stands for the same moment of training, so it keeps its place in the order by time.
+            os.utime(copy.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+    return size
+
+
+def _copy_aligned(source: IO[bytes], slim: zipfile.ZipFile, name: str, is_large: bool, offset: int, beat: Callable[[], None]) -> None:
+    """torch.load(mmap=True) needs each member to start on a 64-byte boundary."""
+    member = zipfile.ZipInfo(name)
+    header = 30 + len(name.encode()) + 4 + (20 if is_large else 0)
+    padding = -(offset + header) % _ALIGNMENT
+    member.extra = struct.pack("<2sH", b"FB", padding) + bytes(padding)
+    with slim.open(member, "w", force_zip64=is_large) as target:
+        while chunk := source.read(CHUNK):
+            target.write(chunk)
+            beat()

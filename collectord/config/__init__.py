@@ -1,0 +1,1 @@
+"""From TOML, or pycls's YAML, to validated settings."""

@@ -1,0 +1,30 @@
+"""pycls's sweep_cfg.yaml, as its own collector reads it."""
+
+import getpass
+import os
+
+from collectord.config.retention import SHORTHANDS
+from collectord.config.settings import DaemonSettings, Recipe, Settings, SweepSettings, default_workers
+from collectord.config.table import Table
+from collectord.config.toml import read_text
+from collectord.core.errors import SettingsError
+from collectord.core.policy import Policy
+from collectord.core.yaml import load_yaml
+
+
+def load_sweep_cfg(file: str) -> Settings:
+    try:
+        values = load_yaml(read_text(file))
+    except ValueError as error:
+        raise SettingsError(f"{file}: {error}") from error
+    if not isinstance(values, dict) or not isinstance(values.setdefault("COLLECT", {}), dict):
+        raise SettingsError(f"{file}: not a pycls sweep config; it should hold NAME and ROOT_DIR")
+    top = Table(file, "", values, values, {})
+    name = top.text("NAME") or top.refuse("NAME", "is missing; it names the sweep's folder under ROOT_DIR")
+    shown = os.path.join(top.text("ROOT_DIR") or f"/checkpoint/{getpass.getuser()}/sweeps/", name)
+    rules = SHORTHANDS[top.table("COLLECT", ["CHECKPOINTS_KEEP"]).choice("CHECKPOINTS_KEEP", SHORTHANDS) or "last"]
+    policy = Policy(rules=rules, done_rules=rules)
+    # NUM_PROC is often the core count of the whole node, which is more than a guest should take.
+    workers = min(top.count("NUM_PROC", least=1) or default_workers(), default_workers())
+    sweep = SweepSettings(os.path.abspath(shown), shown=shown.rstrip("/"), recipe=Recipe("pycls"), policy=policy)
+    return Settings((sweep,), DaemonSettings(workers=workers))

@@ -1,0 +1,133 @@
+"""Why a job ended, from the text that it left after its last progress."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from collectord.core.runs import Ending
+from collectord.core.text import excerpt
+
+_CANCELLED = r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+"
+_TRACEBACK = "Traceback (most recent call last)"
+
+# The first cause outranks its consequences, so the order matters.
+_SIGNS: tuple[tuple[Literal["failed", "cancelled", "requeued"], str | None, str], ...] = (
+    ("requeued", None, rf"{_CANCELLED} DUE TO JOB REQUEUE|Requeued job|peacefully for job requeuing"),
+    ("failed", "time_limit", rf"{_CANCELLED} DUE TO TIME LIMIT"),
+    ("failed", "preempted", rf"{_CANCELLED} DUE TO PREEMPTION"),
+    ("failed", "node_failure", rf"{_CANCELLED} DUE TO NODE FAILURE"),
+    ("failed", "host_oom", r"Detected \d+ oom[-_]kill event|oom_kill event|srun: error: .*Out Of Memory"),
+    ("cancelled", None, rf"\*\*\* JOB \S+ ON \S+ CANCELLED AT \S+(?: DUE to SIGNAL \w+)? \*\*\*"),
+    ("failed", "gpu_fault", r"uncorrectable ECC error"),
+    ("failed", "disk_full", r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing"),
+    ("failed", "io_error", r"Stale file handle|Input/output error"),
+    ("failed", "bad_checkpoint", r"PytorchStreamReader failed|failed finding central directory"),
+    (
+        "failed",
+        "gpu_oom",
+        r"CUDA out of memory(?! at step)|CUDA error: out of memory|OOM when allocating tensor|RESOURCE_EXHAUSTED",
+    ),
+    ("failed", "nan", r"Loss is (?:nan|-?inf), stopping training|Got NaN losses|Training has diverged"),
+    ("failed", "segfault", r"Segmentation fault|Caught signal 11|Signal 11 \(SIGSEGV\)"),
+    ("failed", "exception", ""),
+    ("failed", "nccl", r"Watchdog caught collective operation timeout|NCCL error|DistBackendError"),
+    # srun also cancels a step when one of its tasks fails, so this says less than the job's own line.
+    ("cancelled", None, rf"{_CANCELLED}(?: DUE to SIGNAL \w+)? \*\*\*"),
+    ("failed", "exit_code", r"ChildFailedError|srun: error: .*Exited with exit code|Task \d+ died with exit code"),
+)
+# Each sign holds one of these, so quiet output is dismissed without a regular expression.
+_HINTS = (
+    *("CANCELLED", "equeu", "oom", "OOM", "emory", "rror", "space left", "quota", "Pytorch", "Stale file"),
+    *("central dir", "EXHAUSTED", "Loss is", "NaN", "diverged", "Segmentation", "ignal 11", _TRACEBACK),
+    *("Watchdog", "exit code"),
+)
+_CONSEQUENCE = r"ChildFailedError|DistBackendError|NCCL error|collective operation timeout|SignalException"
+_HARMLESS_TRACEBACK = r"Exception ignored |--- Logging error ---"
+_HARMLESS_LINE = (
+    r"attempting to recover from OOM|OOM: Ran out of memory with exception|^wandb:|\w+Warning: "
+    r"""|^\s*(?:raise|if|elif|assert|return|except|print|def|#|\+)[\s(]|\b(?:print|log\w*\.\w+)\(f?["']"""
+    r"""|["'] (?:not )?in \w|^\s*[\w.]+ = [\[(]?f?["']|^\s*["'].*["'],?\s*$"""
+)
+# What launchers put before each line: `[rank3]: `, `3: ` or `[default0]:`.
+RANK_PREFIX = r"^(?:\[(?:rank|default) ?\d+\]: ?| *\d{1,4}: )+"
+_EXCEPTION = r"[A-Za-z_][\w.]*(?:Error|Exception|Interrupt|Exit|Timeout|Iteration|Failure|Group)\b(?::|$)"
+
+
+def diagnose(source: str, text: str) -> tuple[Ending | None, int]:
+    """The ending in one output, and how many attempts ended there."""
+    if not any(map(text.__contains__, _HINTS)):
+        return None, 0
+    attempts = _attempts(list(_telling_lines(text)))
+    endings = [ending for lines in attempts if (ending := _first_cause(source, lines))]
+    return (endings[-1] if endings else None), len(endings)
+
+
+def gravity(ending: Ending) -> int:
+    """Lower for a first cause than for its consequences."""
+    return next(rank for rank, sign in enumerate(_SIGNS) if sign[:2] == (ending.state, ending.cause))
+
+
+def _telling_lines(text: str) -> Iterator[tuple[str, bool]]:
+    """Lines that can be evidence, each with whether it closes a traceback."""
+    open_tracebacks, harmless, previous = 0, False, ""
+    for raw in re.split(r"[\r\n]+", text):
+        line = re.sub(RANK_PREFIX, "", raw[-4000:])
+        if _TRACEBACK in line:
+            harmless = bool(re.search(_HARMLESS_TRACEBACK, previous + line))
+            open_tracebacks += not re.search(_HARMLESS_LINE, line)
+        elif open_tracebacks and (not line.strip() or line[0] in " \t"):
+            continue
+        elif open_tracebacks and (closing := _closing(line, previous)):
+            open_tracebacks -= 1
+            if not harmless:
+                yield closing, True
+        elif not re.search(_HARMLESS_LINE, line) or re.search(_CANCELLED, line):
+            yield line, False
+        previous = line
+    if open_tracebacks and not harmless:
+        yield _TRACEBACK, True
+
+
+def _closing(line: str, previous: str) -> str | None:
+    if found := re.search(rf"(?<![\w.]){_EXCEPTION}", line):
+        return line[found.start() :]
+    # An exception of any name closes a traceback when nothing else has come between.
+    return line if _TRACEBACK in previous and re.match(r"[A-Za-z_][\w.]*(?:: |$)", line) else None
+
+
+def _attempts(lines: list[tuple[str, bool]]) -> list[list[tuple[str, bool]]]:
+    """Cut an output where an attempt is known to be over."""
+    attempts: list[list[tuple[str, bool]]] = [[]]
+    stopped_at, came_back, raised = None, False, None
+    for line, closes in lines:
+        notice = re.search(r"CANCELLED AT (\S{16})", line)
+        again = closes and line == raised
+        if (notice and stopped_at and notice[1] != stopped_at) or (came_back and closes) or again:
+            attempts.append([])
+            came_back = False
+        attempts[-1].append((line, closes))
+        if notice:
+            stopped_at = notice[1]
+        elif stopped_at and re.search("Starting with JobEnvironment|Called with args", line):
+            came_back = True
+        if closes:
+            raised = line
+    return attempts
+
+
+def _first_cause(source: str, lines: list[tuple[str, bool]]) -> Ending | None:
+    text = "\n".join(line for line, _ in lines)
+    for state, cause, pattern in _SIGNS:
+        if cause == "exception":
+            raised = [line for line, closes in lines if closes and not re.search(_CONSEQUENCE, line)]
+            if raised and raised[-1].startswith("KeyboardInterrupt"):
+                return Ending("cancelled", None, f"{source}: KeyboardInterrupt")
+            if raised:
+                return Ending(state, cause, f"{source}: {excerpt(raised[-1])}")
+        elif found := list(re.finditer(pattern, text)):
+            at = found[-1].start()
+            start = text.rfind("\n", 0, at) + 1
+            # Leave out a progress bar that the message is glued to.
+            line = text[at if "%|" in text[start:at] or at - start > 120 else start :].partition("\n")[0]
+            return Ending(state, cause, f"{source}: {excerpt(line)}")
+    return None

@@ -1,0 +1,140 @@
+"""The guards, which stand above every rule and budget."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import translate
+
+from collectord.core.plan import Holding, Surroundings, Verdict
+from collectord.core.policy import Kept, Policy, newest
+from collectord.core.runs import Checkpoint
+from collectord.core.units import format_duration
+
+
+def real_path(checkpoint: Checkpoint, root: str) -> str:
+    return checkpoint.real or f"{root}/{checkpoint.path}"
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def lineage(path: str) -> Iterator[str]:
+    """A path and the folders above it."""
+    while path.strip("/"):
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def unfitness(checkpoint: Checkpoint, policy: Policy, now: float) -> str | None:
+    """Why a checkpoint is neither removed nor counted as one that is kept."""
+    if checkpoint.role == "temporary":
+        return "temporary: see `prune --debris`"
+    if checkpoint.health != "whole":
+        return f"{'incomplete' if checkpoint.health == 'broken' else 'unreadable'}: {checkpoint.flaw}"
+    if now - checkpoint.mtime < policy.min_age:
+        return f"younger than {format_duration(policy.min_age)}"
+    return None
+
+
+def resume_points(holding: Holding, families: Iterable[Sequence[Checkpoint]]) -> Kept:
+    run = holding.run
+    if run.settled:
+        return
+    any_resumable = any(c.resumable and c.health == "whole" for c in holding.checkpoints)
+    for checkpoint in holding.checkpoints:
+        if checkpoint.path == run.reading.resume_from:
+            yield checkpoint, "the resume point"
+    for family in families:
+        for checkpoint, how in newest([c for c in family if c.resumable or not any_resumable]):
+            yield checkpoint, "the resume point" + how
+
+
+def before_divergence(holding: Holding, families: Iterable[Sequence[Checkpoint]]) -> Kept:
+    diverged = holding.run.reading.divergence
+    if diverged is None:
+        return
+    for family in families:
+        for checkpoint in family:
+            if checkpoint.at is None:
+                yield checkpoint, "it may be the last from before the run diverged"
+        tied = [(checkpoint.at, checkpoint) for checkpoint in family if checkpoint.at is not None]
+        # Between the last finite row and the first NaN, nobody knows; so keep one from each side.
+        for earlier in (
+            [checkpoint for at, checkpoint in tied if at < diverged.at],
+            [checkpoint for at, checkpoint in tied if diverged.last_finite is not None and at <= diverged.last_finite],
+        ):
+            for checkpoint, _ in newest(earlier):
+                yield checkpoint, "the last from before the run diverged"
+
+
+class Claims:
+    """Who else wants a checkpoint: pins, the parameters of unfinished runs, and the sweep's boundary."""
+
+    def __init__(self, holdings: Sequence[Holding], policy: Policy, world: Surroundings) -> None:
+        self._world = world
+        self._places = (world.root, *policy.allow)
+        # `**/` may stand for no folder at all.
+        globs = {form.removeprefix("./").rstrip("/") for pin in policy.pins for form in (pin, pin.replace("**/", ""))}
+        self._pinned = re.compile("|".join(map(translate, globs))).match if globs else None
+        self._named: dict[str, list[tuple[str, str]]] = {}
+        own = [(h.run.name, path) for h in holdings if not h.run.settled for path in h.run.reading.references]
+        for run, path in sorted([*own, *world.references]):
+            path = re.sub(r"^(?:\.\./|~/|\$\{?[\w.:]+\}?/)+", "", posixpath.normpath(path))
+            # A path may name a file inside a folder checkpoint.
+            for depth, part in zip(range(3), lineage(path), strict=False):
+                self._named.setdefault(posixpath.basename(part), []).append((run, part + "/" * bool(depth)))
+
+    def on(self, holding: Holding, checkpoint: Checkpoint) -> Iterator[str]:
+        run, path = holding.run, checkpoint.path
+        if run.reading.unreadable:
+            yield f"its run could not be read in full: {run.reading.unreadable}"
+        if checkpoint.real and not any(is_within(checkpoint.real, place) for place in self._places):
+            yield "it lies outside the sweep; see the `allow` setting"
+        if self._world.pins and (run.name in self._world.pins or not self._world.pins.isdisjoint(lineage(path))):
+            yield "pinned"
+        if self._pinned:
+            inside = path.removeprefix(holding.folder + "/")
+            forms = (*lineage(path), run.name, f"{run.name}/{inside}", inside, posixpath.basename(path))
+            if any(map(self._pinned, (*forms, f"{self._world.root}/{path}"))):
+                yield "pinned in the settings"
+        if self._named and (namer := self._namer(holding, checkpoint)):
+            yield f"named in the parameters of {namer}, which is unfinished"
+
+    def _namer(self, holding: Holding, checkpoint: Checkpoint) -> str | None:
+        """Parameters are relative to a working directory that nobody recorded, so any common ending counts."""
+        path, name = checkpoint.path, holding.run.name
+        # Naming another run's folder means whichever of its checkpoints the trainer picks.
+        folders = [part for part in lineage(posixpath.dirname(path)) if holding.folder and is_within(part, holding.folder)]
+        for target in (path, *folders):
+            forms = [f"{self._world.root}/{target}"]
+            if target == path and checkpoint.real:
+                forms.append(checkpoint.real)
+            for run, named in self._named.get(posixpath.basename(target), ()):
+                if named.endswith("/") and not (target == path and checkpoint.is_folder):
+                    continue
+                named = named.rstrip("/")
+                if (target != path and run == name) or ("/" not in named and run != name and named != target):
+                    continue
+                if named.endswith("/" + target) or any(form.endswith("/" + named.lstrip("/")) for form in forms):
+                    return run
+        return None
+
+
+def guard_link_targets(verdicts: Sequence[Verdict], world: Surroundings) -> None:
+    """Keep whatever a kept link points to or into, and a file that another name for it keeps."""
+    pointed = set(world.link_targets)
+    for holding in {id(verdict.holding): verdict.holding for verdict in verdicts}.values():
+        pointed.update(holding.run.reading.link_targets)
+    pointed.update(v.checkpoint.real for v in verdicts if v.checkpoint.is_link and v.checkpoint.real and v.action == "keep")
+    pointed = {part for target in pointed for part in lineage(target)}
+    by_place: dict[str, list[Verdict]] = {}
+    for verdict in verdicts:
+        if not verdict.checkpoint.is_link:
+            by_place.setdefault(real_path(verdict.checkpoint, world.root), []).append(verdict)
+    for place, sharers in by_place.items():
+        for verdict in sharers:
+            if place in pointed:
+                verdict.guard("a link points to it")
+            if len(sharers) > 1:
+                verdict.guard("more than one run has it, through a linked folder")

@@ -1,0 +1,72 @@
+"""What a metric's name says about it."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+Goal = Literal["min", "max"]
+
+DEFAULT_STREAM = "metrics"
+
+_SYNONYMS = {
+    **dict.fromkeys(("valid", "validation", "eval", "evaluation", "dev"), "val"),
+    **{"training": "train", "testing": "test", "accuracy": "acc", "error": "err", "losses": "loss"},
+}
+_LOWER_IS_BETTER = frozenset(
+    "loss err ppl perplexity wer cer eer der mse mae rmse nll fid bpb bpc bpd lpips mape".split()
+)
+_HIGHER_IS_BETTER = frozenset(
+    "acc f1 auc auroc bleu rouge rougel map ap miou iou dice psnr ssim sdr snr precision prec recall reward "
+    "top ndcg mrr em".split()
+)
+_QUALIFIERS = frozenset(
+    "train val test total lm avg mean running batch step epoch iter inner ema overall values".split()
+)
+# With one of these, `loss` names a setting or a record so far, not the measurement.
+_DERIVED = frozenset("scale scaler weight weights coef factor lambda best min max std var neg negative".split())
+_BOOKKEEPING = frozenset(
+    "time timestamp wall walltime elapsed duration eta date runtime dt sec second seconds ms speed throughput "
+    "mem memory ram rank pid wps ups fps".split()
+)
+
+
+@lru_cache(maxsize=8192)
+def words(name: str) -> frozenset[str]:
+    """`val/Acc@1` and `valid_accuracy1` have the same words."""
+    parts = re.findall(r"f1|[^\W\d_]+|\d+", name.lower())
+    return frozenset(_SYNONYMS.get(part, part) for part in parts) - {DEFAULT_STREAM}
+
+
+def goal_of(name: str) -> Goal | None:
+    """The direction of a well-known metric, or None when the name does not settle it."""
+    found = words(name)
+    if found & (_DERIVED - {"best", "min", "max"}) or found & {"gain", "reduction", "improvement", "inv"}:
+        return None
+    lower, higher = found & _LOWER_IS_BETTER, found & _HIGHER_IS_BETTER
+    if lower and higher - {"top"}:
+        return "min" if "loss" in lower else None
+    return "min" if lower else "max" if higher else None
+
+
+@lru_cache(maxsize=8192)
+def is_measurement(name: str) -> bool:
+    found = words(name)
+    return bool(found & (_LOWER_IS_BETTER | _HIGHER_IS_BETTER | {"score"})) and not found & _DERIVED
+
+
+def is_loss(name: str) -> bool:
+    return "loss" in words(name) and not words(name) & _DERIVED
+
+
+def is_main_loss(name: str) -> bool:
+    return words(name) - _QUALIFIERS == {"loss"}
+
+
+def is_held_out(name: str) -> bool:
+    return bool(words(name) & {"val", "test"})
+
+
+@lru_cache(maxsize=8192)
+def is_bookkeeping(name: str) -> bool:
+    """Clocks and gauges differ between ranks and between the rows of one step, so they prove no restart."""
+    return bool(words(name) & _BOOKKEEPING) and not is_measurement(name)

@@ -1,0 +1,96 @@
+"""Pickles read as data. Every class and function they name becomes an inert stand-in."""
+
+import io
+import pickle
+from collections.abc import Callable
+from typing import IO, Any, ClassVar
+
+
+class Foreign:
+    """An object of a class that is never imported. It remembers how the pickle built it."""
+
+    origin: ClassVar[tuple[str, str]] = ("", "")
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    # Whether the pickle called the class, or only allocated an instance.
+    called: bool
+    # The object that was called to make this one, if it was not a class.
+    maker: "Foreign | None"
+    state: Any
+    entries: list[tuple[Any, Any]]
+    elements: list[Any]
+
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> "Foreign":
+        self = super().__new__(cls)
+        self.args, self.kwargs, self.called, self.maker = args, kwargs, False, None
+        self.state, self.entries, self.elements = None, [], []
+        return self
+
+    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
+        self.called = True
+
+    def __call__(self, /, *args: Any) -> "Foreign":
+        made = Foreign(*args)
+        made.maker = self
+        return made
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.entries.append((key, value))
+
+    def append(self, element: Any) -> None:
+        self.elements.append(element)
+
+
+class Stored:
+    """A reference to a tensor's bytes, which torch keeps outside the pickle."""
+
+    def __init__(self, reference: Any) -> None:
+        self.reference = reference
+
+
+class DataUnpickler(pickle._Unpickler):
+    """The pure-Python unpickler, since the C one sizes its memo by a number in the file."""
+
+    def __init__(self, file: IO[bytes], allowed: Callable[[str, str], Any] | None = None) -> None:
+        super().__init__(file, encoding="latin-1")
+        self.stored: list[Stored] = []
+        self._allowed = allowed
+        self._classes: dict[tuple[str, str], type[Foreign]] = {}
+
+    def find_class(self, module: str, name: str) -> Any:
+        if self._allowed and (real := self._allowed(module, name)) is not None:
+            return real
+        if (module, name) not in self._classes:
+            self._classes[module, name] = type("Foreign", (Foreign,), {"origin": (module, name)})
+        return self._classes[module, name]
+
+    def persistent_load(self, pid: Any) -> Any:
+        self.stored.append(Stored(pid))
+        return self.stored[-1]
+
+    def _refuse_bytearray(self) -> None:
+        raise pickle.UnpicklingError("it holds a raw buffer")
+
+    # This opcode allocates whatever length the file claims before reading it.
+    dispatch = {**pickle._Unpickler.dispatch, pickle.BYTEARRAY8[0]: _refuse_bytearray}  # type: ignore[attr-defined]  # noqa: RUF012
+
+
+def load_data(data: bytes) -> Any:
+    """Raises ValueError if the bytes are not a whole pickle."""
+    try:
+        return DataUnpickler(io.BytesIO(data)).load()
+    except Exception as error:  # Damage can surface as almost any exception.
+        raise ValueError(f"not a whole pickle ({type(error).__name__})") from error
+
+
+def fields_of(value: Any) -> dict[Any, Any]:
+    """The items of a dict, an OrderedDict or an object such as argparse.Namespace."""
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, Foreign):
+        items = {key: item for key, item in value.entries if isinstance(key, str | int)}
+        return items or (value.state if isinstance(value.state, dict) else {})
+    return {}

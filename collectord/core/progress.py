@@ -1,0 +1,83 @@
+"""How far a run has come, and how fast, where its trainer does not say."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+from collectord.core.names import is_held_out, is_loss
+from collectord.core.params import planned_lengths
+from collectord.core.runs import Checkpoint, Progress
+from collectord.core.series import Position, Stream, Streams, is_finite
+
+_EPOCH_SECONDS = ("time_epoch", "epoch_time", "duration")
+
+
+def progress_of(streams: Streams, planned: Mapping[str, Position], params: Mapping[str, Any]) -> Progress:
+    """In the unit that has a plan. With a plan in both, in the one that will end first."""
+    plans = {**planned_lengths(params), **planned}
+    done: dict[str, Position] = {}
+    for stream in streams.values():
+        unit = stream.axis.unit
+        done[unit] = max(done.get(unit, 0), _completed(stream, _counts_from_zero(streams, unit), plans.get(unit)))
+    for stream in streams.values():
+        epochs = [epoch for epoch in stream.columns.get(stream.axis.outer or "", ()) if is_finite(epoch)]
+        if epochs and "epoch" not in done:
+            # The latest epoch may be under way, unless each epoch has just one row.
+            whole = len(set(epochs)) == len(epochs) > 1 and all(epoch == int(epoch) for epoch in epochs)
+            counted = epochs[-1] + (min(epochs) == 0) - (not whole)
+            done["epoch"] = max(epochs[-1] if epochs[-1] != int(epochs[-1]) else counted, 0)
+    candidates = [Progress(unit, count, plans[unit]) for unit, count in done.items() if unit in plans]
+    if candidates:
+        return max(candidates, key=lambda progress: progress.done / (progress.total or 1))
+    unit = next(iter(done or plans), "epoch")
+    return Progress(unit, done.get(unit, 0), plans.get(unit))
+
+
+def _counts_from_zero(streams: Streams, unit: str) -> bool:
+    """A run that counts from 1 may still evaluate at 0, so only training there settles it."""
+    losses = [
+        (is_held_out(f"{name}.{column}"), stream.positions[0] == 0 and values[0] is not None)
+        for name, stream in streams.items()
+        if stream.axis.unit == unit
+        for column, values in stream.columns.items()
+        if is_loss(f"{name}.{column}") or column == "train"
+    ]
+    training = [at_zero for held_out, at_zero in losses if not held_out]
+    return any(training) if training else any(s.axis.unit == unit and s.positions[0] == 0 for s in streams.values())
+
+
+def _completed(stream: Stream, from_zero: bool, total: Position | None) -> Position:
+    positions = stream.positions
+    last = positions[-1]
+    if stream.axis.unit == "step":
+        return last + 1 if from_zero and total == last + 1 else last
+    if last != int(last):
+        return last
+    # With several rows per epoch, the epoch is over only when it has as many as the one before.
+    rows, rows_before = positions.count(last), positions.count(last - 1)
+    is_partial = (stream.axis.inner is not None or rows > 1 or rows_before > 1) and not 0 < rows_before <= rows
+    return max(last + from_zero - is_partial, 0)
+
+
+def pace_of(streams: Streams, checkpoints: Sequence[Checkpoint], unit: str, checkpoint_unit: str | None) -> float | None:
+    """Seconds per unit of progress: as logged, or else from when checkpoints were written."""
+    if unit == "epoch":
+        seconds = [
+            statistics.median(recent)
+            for stream in streams.values()
+            if stream.axis.unit == "epoch"
+            for name in _EPOCH_SECONDS
+            if (recent := [value for value in stream.columns.get(name, [])[-5:] if is_finite(value)])
+        ]
+        if seconds:
+            return float(sum(seconds))
+    saves = sorted({c.at: c.mtime for c in checkpoints if c.at is not None and c.role == "numbered"}.items())[-6:]
+    paces = [(later[1] - earlier[1]) / (later[0] - earlier[0]) for earlier, later in pairwise(saves)]
+    return statistics.median_low(paces) if paces and min(paces) > 0 and checkpoint_unit == unit else None
+
+
+def row_spacing(streams: Streams, unit: str) -> Position | None:
+    """The distance between the latest rows of the stream that logs most often."""
+    gaps = [s.positions[-1] - s.positions[-2] for s in streams.values() if s.axis.unit == unit and len(s) > 1]
+    return min((gap for gap in gaps if gap > 0), default=None)

@@ -1,0 +1,191 @@
+"""TensorBoard event files, read from any offset and without TensorFlow.
+
+A record is a length, its checksum, a protobuf Event and that one's checksum. The few Event fields that
+matter are decoded here, because the protobuf runtime would take longer than the rest of the pass.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from typing import Any
+
+from google_crc32c import value as crc32c
+
+from collectord.core.names import DEFAULT_STREAM
+from collectord.core.records import TORN, Recorder, Row
+from collectord.core.series import Axis
+from collectord.formats.format import Format
+
+# Gives a tag its stream and column, or None to leave it out.
+Naming = Callable[[str], tuple[str, str] | None]
+TextHandler = Callable[[Recorder, str, str], None]
+
+_AXIS = Axis("step")
+_MAX_RECORD = 1 << 30
+# A record this long holds an image or a graph, and is stepped over without being read.
+_MAX_READ = 1 << 19
+_HEADER = struct.Struct("<QI")
+_FLOAT_AND_CHECKSUM = struct.Struct("<fI")
+_DT_FLOAT, _DT_DOUBLE, _DT_STRING = 1, 2, 7
+_SESSION_START = 1
+
+
+def by_group(tag: str) -> tuple[str, str] | None:
+    """`val/loss` is the column `loss` of the stream `val`."""
+    if tag == "hp_metric" or tag.startswith("_hparams_"):
+        return None
+    group, _, name = tag.partition("/")
+    return (group, name) if group and name else (DEFAULT_STREAM, tag)
+
+
+def events(name: str = "", naming: Naming = by_group, on_text: TextHandler | None = None) -> Format:
+    return Format(f"events {name}", "records", partial(_parse, naming, on_text))
+
+
+def _masked(data: bytes) -> int:
+    checksum: int = crc32c(data)
+    return ((checksum >> 15 | checksum << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+@lru_cache(maxsize=4096)
+def _length(header: bytes) -> int | None:
+    length, checksum = _HEADER.unpack(header)
+    return length if length < _MAX_RECORD and checksum == _masked(header[:8]) else None
+
+
+def _parse(naming: Naming, on_text: TextHandler | None, data: bytes, recorder: Recorder) -> int:
+    rows = _Rows(recorder, naming)
+    # What follows a plain scalar's step, up to its value, names its tag.
+    tags: dict[bytes, tuple[str, str] | None] = {}
+    at, size, memo = 0, len(data), recorder.memo
+    clock = memo.get("clock", [None, None])
+    while at + 12 <= size:
+        length = _length(data[at : at + 12])
+        if length is None:
+            at = _after_damage(data, at, recorder)
+            continue
+        end = at + 12 + length
+        if end + 4 > size:
+            at = end + 4 if length > _MAX_READ else at
+            break
+        payload = data[at + 12 : end]
+        value, checksum = _FLOAT_AND_CHECKSUM.unpack_from(data, end - 4)
+        if checksum != _masked(payload):
+            at = _after_damage(data, at, recorder)
+            continue
+        at = end + 4
+        memo["damaged"] = False
+        try:
+            step, body = _varint(payload, 10) if length > 10 and payload[9] == 0x10 else (0, 9)
+            signature = payload[body:-4]
+            if signature in tags:
+                rows.put(tags[signature], step, value)
+                if step != clock[0]:
+                    clock = [step, payload[1:9], *clock[:2]]
+            elif (tag := _event(payload, rows, on_text)) is not None:
+                tags[signature] = naming(tag)
+        except (IndexError, TypeError, ValueError, struct.error):
+            recorder.skip(TORN)
+    memo["clock"] = clock
+    if len(clock) == 4 and clock[2] is not None and clock[0] > clock[2]:
+        seconds = struct.unpack("<d", clock[1])[0] - struct.unpack("<d", clock[3])[0]
+        recorder.facts.notes["seconds_per_step"] = seconds / (clock[0] - clock[2])
+    return at
+
+
+def _after_damage(data: bytes, at: int, recorder: Recorder) -> int:
+    """The next place where a record could start. A run of damage is counted once."""
+    if not recorder.memo.get("damaged"):
+        recorder.memo["damaged"] = True
+        recorder.skip(TORN)
+    # A length ends in five zero bytes, and a scalar's is never zero.
+    while (zeros := data.find(b"\0\0\0\0\0", at + 4)) >= 0:
+        at = zeros - 3
+        if at + 12 > len(data) or any(data[at:zeros]):
+            return at
+        at = len(data) - len(data[zeros:].lstrip(b"\0")) - 1
+    return max(at + 1, len(data) - 11)
+
+
+class _Rows:
+    """Gathers the scalars of one step into one row per stream."""
+
+    def __init__(self, recorder: Recorder, naming: Naming) -> None:
+        self.recorder, self.naming = recorder, naming
+        self._step: int | None = None
+        self._open: dict[str, Row] = {}
+
+    def put(self, place: tuple[str, str] | None, step: int, value: float) -> None:
+        if place is None:
+            return
+        stream, column = place
+        if step != self._step:
+            self._step, self._open = step, {}
+        row = self._open.get(stream)
+        if row is None or column in row:
+            row = self._open[stream] = {"step": step}
+            self.recorder.add(stream, _AXIS, row)
+        row[column if column != "step" else "step_value"] = value
+
+    def restart(self, step: int) -> None:
+        self._step = None
+        self.recorder.resume("step", step)
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    value = data[at]
+    if value < 0x80:
+        return value, at + 1
+    value &= 0x7F
+    for shift in (7, 14, 21, 28, 35, 42, 49, 56, 63):
+        at += 1
+        value |= (data[at] & 0x7F) << shift
+        if data[at] < 0x80:
+            value &= 2**64 - 1
+            return value - 2**64 if value >= 2**63 else value, at + 1
+    raise ValueError("endless varint")
+
+
+def _fields(data: bytes) -> Iterator[tuple[int, Any]]:
+    at = 0
+    while at < len(data):
+        key, at = _varint(data, at)
+        if key & 7 == 0:
+            value, at = _varint(data, at)
+            yield key >> 3, value
+            continue
+        length, at = _varint(data, at) if key & 7 == 2 else ({1: 8, 5: 4}.get(key & 7, -1), at)
+        if length < 0:
+            raise ValueError("unknown wire type")
+        yield key >> 3, data[at : at + length]
+        at += length
+
+
+def _event(payload: bytes, rows: _Rows, on_text: TextHandler | None) -> str | None:
+    """Decode any event. Returns the tag if it is one plain scalar, which the fast path can then recognise."""
+    event = dict(_fields(payload))
+    step = int(event.get(2, 0))
+    if 7 in event and dict(_fields(event[7])).get(1) == _SESSION_START:
+        rows.restart(step)
+    values = [dict(_fields(value)) for number, value in _fields(event.get(5, b"")) if number == 1]
+    for value in values:
+        tag = bytes(value.get(1, b"")).decode("utf-8", "replace")
+        content = struct.unpack("<f", value[2])[0] if 2 in value else _tensor(value[8]) if 8 in value else None
+        if isinstance(content, float):
+            rows.put(rows.naming(tag), step, content)
+        elif content is not None and on_text:
+            on_text(rows.recorder, tag, content)
+        if len(values) == 1 and payload[0] == 0x09 and 2 in value and payload.endswith(b"\x15" + value[2]):
+            return tag
+    return None
+
+
+def _tensor(data: bytes) -> float | str | None:
+    tensor = dict(_fields(data))
+    kind = tensor.get(1)
+    if kind == _DT_STRING:
+        return bytes(tensor.get(8, b"")).decode("utf-8", "replace")
+    raw = tensor.get(4) or tensor.get(5) or tensor.get(6) or b""
+    if (kind, len(raw)) not in ((_DT_FLOAT, 4), (_DT_DOUBLE, 8)):
+        return None
+    return float(struct.unpack("<f" if kind == _DT_FLOAT else "<d", raw)[0])

@@ -1,0 +1,24 @@
+"""What the reader needs to know about a format."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from collectord.core.records import Recorder
+
+
+@dataclass(frozen=True)
+class Format:
+    """`parse` keeps its state in the recorder's memo, so it can go on in another process.
+
+    - `lines`: it is given whole lines.
+    - `records`: it is given any bytes, and returns how many it has used.
+    - `document`: it is given the whole file, and raises ValueError if that is not whole.
+    """
+
+    # A cursor made under another name is not reused.
+    name: str
+    framing: Literal["lines", "records", "document"]
+    parse: Callable[[bytes, Recorder], int | None]
+    # Whether a job's errors can turn up between its records.
+    is_console: bool = False

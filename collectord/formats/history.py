@@ -1,0 +1,37 @@
+"""A JSON list with one object per epoch, rewritten whole each time."""
+
+from functools import cache, partial
+
+from collectord.core.names import DEFAULT_STREAM
+from collectord.core.records import TORN, Recorder
+from collectord.formats.format import Format
+from collectord.formats.rows import add_row, axis_along, scalars, shape_of
+from collectord.formats.values import Malformed, load_document
+
+
+@cache
+def history(first_epoch: int) -> Format:
+    """An object's place in the list is its epoch, unless it names its own position."""
+    return Format(f"history {first_epoch}", "document", partial(_parse, first_epoch))
+
+
+def _parse(first_epoch: int, data: bytes, recorder: Recorder) -> None:
+    epochs = load_document(data)
+    if isinstance(epochs, dict) and epochs and all(isinstance(values, list) for values in epochs.values()):
+        # Keras keeps a list per metric.
+        length = max(map(len, epochs.values()))
+        epochs = [{key: values[row] for key, values in epochs.items() if row < len(values)} for row in range(length)]
+    if not isinstance(epochs, list):
+        raise Malformed("not a list of epochs")
+    for epoch, record in enumerate(epochs, first_epoch):
+        if not isinstance(record, dict):
+            recorder.skip(TORN)
+            continue
+        stages = {name: stage for name, stage in record.items() if isinstance(stage, dict)}
+        rest = scalars({name: value for name, value in record.items() if name not in stages})
+        shape = shape_of(tuple(rest))
+        axis = shape.axis or axis_along("epoch")
+        place = {name: rest[name] for name in (axis.column, axis.outer) if name in rest} or {"epoch": epoch}
+        for name, row in ((DEFAULT_STREAM, rest), *((name, scalars(stage)) for name, stage in stages.items())):
+            if row.keys() - place.keys():
+                add_row(recorder, {**row, **place}, shape_of(tuple(place))._replace(axis=axis), name)

@@ -1,0 +1,120 @@
+"""CSV, and its relatives with semicolons or tabs."""
+
+import csv
+import re
+from functools import cache, partial
+
+from collectord.core.records import MAX_COLUMNS, TOO_WIDE, TORN, Recorder, Row
+from collectord.core.text import without_escapes
+from collectord.formats.format import Format
+from collectord.formats.rows import Shape, add_row, axis_along, shape_of
+from collectord.formats.values import number
+
+_WRONG_WIDTH = "not as wide as the header"
+_AMBIGUOUS = "ambiguous, since a comma in a number may mark decimals or thousands"
+_MISSING = frozenset({"", "none", "null", "na", "n/a", "-", "--"})
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[, '\xa0\u202f]\d{3})+(?:\.\d+)?")
+_DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:[. \xa0\u202f]\d{3})+),\d+(?:[eE][-+]?\d+)?")
+_LONG_FORM = (("tag", "value"), ("metric", "value"), ("name", "value"), ("key", "value"))
+
+
+@cache
+def table(axis: str | None = None) -> Format:
+    return Format(repr(("table", axis)), "lines", partial(_parse, axis))
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    if '"' not in line:
+        return line.split(delimiter)
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return []
+
+
+def header_of(line: str, axis: str | None = None) -> tuple[str, list[str]] | None:
+    """The delimiter and the column names, if this line is the header of a table of metrics."""
+    delimiter = max(",;\t|", key=line.count)
+    names = [" ".join(cell.split()) for cell in _cells(line.lstrip("# "), delimiter)]
+    if sum(map(bool, names)) < 2 or any(number(name.replace(",", ".")) is not None for name in names):
+        return None
+    shape = shape_of(tuple(names), axis)
+    is_header = shape.axis or (shape.has_measurement and all(len(name.split()) <= 3 for name in names))
+    return (delimiter, names) if is_header else None
+
+
+def _parse(axis: str | None, chunk: bytes, recorder: Recorder) -> None:
+    text = without_escapes(chunk.decode("utf-8", "replace")).replace("\ufeff", "").replace("\r", "\n")
+    delimiter, names = recorder.memo.get("header", (",", []))
+    shape = shape_of(tuple(names), axis)
+    for line in text.split("\n"):
+        cells = _cells(line, delimiter)
+        row = _plain_row(names, cells) if len(cells) == len(names) and "_" not in line else None
+        if row is None:
+            if not line.strip(" \t,;|\"\xa0"):
+                continue
+            if header := header_of(line, axis):
+                if len(header[1]) > MAX_COLUMNS:
+                    recorder.skip(TOO_WIDE)
+                delimiter, names = recorder.memo["header"] = header
+                shape = shape_of(tuple(names), axis)
+                continue
+            if not names or line.startswith("#"):
+                continue
+            row = _untidy_row(recorder, names, cells, delimiter, shape)
+        if row:
+            _add(recorder, row, shape, axis)
+
+
+def _plain_row(names: list[str], cells: list[str]) -> Row | None:
+    try:
+        return {
+            name: int(cell) if len(cell) < 19 and cell.isdigit() else float(cell)
+            for name, cell in zip(names, cells, strict=True)
+            if cell and name
+        }
+    except ValueError:
+        return None
+
+
+def _untidy_row(recorder: Recorder, names: list[str], cells: list[str], delimiter: str, shape: Shape) -> Row | None:
+    cells = [cell.strip() for cell in cells]
+    width = max(index for index, name in enumerate(names) if name) + 1
+    if len(cells) < width or any(cells[len(names) :]):
+        recorder.skip(_WRONG_WIDTH)
+        return None
+    counters = (shape.axis.column, shape.axis.outer) if shape.axis else ()
+    row: Row = {}
+    for name, cell in zip(names, cells, strict=False):
+        if not name or cell.lower() in _MISSING:
+            continue
+        cell = cell.replace("\u2212", "-").lstrip("'")
+        digits = cell.removesuffix("%").strip()
+        value = number(digits)
+        is_grouped, is_decimal = _GROUPED.fullmatch(digits), _DECIMAL_COMMA.fullmatch(digits)
+        if value is None and is_grouped and (not is_decimal or name in counters):
+            value = number(re.sub(r"[^-+.\d]", "", digits))
+        elif value is None and is_decimal:
+            if is_grouped and delimiter != ";" and not recorder.memo.get("decimal_commas"):
+                recorder.skip(_AMBIGUOUS)
+                return None
+            recorder.memo["decimal_commas"] = True
+            value = number(re.sub(r"[. \xa0\u202f]", "", digits).replace(",", "."))
+        row[name] = cell[:200] if value is None else value
+    return row
+
+
+def _add(recorder: Recorder, row: Row, shape: Shape, axis: str | None) -> None:
+    if "value" in row:
+        for name_key, value_key in _LONG_FORM:
+            if type(row.get(name_key)) is str:
+                row[row.pop(name_key)] = row.pop(value_key)
+                break
+    if shape.axis is None:
+        row["row"] = recorder.memo["row"] = recorder.memo.get("row", 0) + 1
+        shape = shape._replace(axis=axis_along("row"))
+    elif shape.label_key or shape.plan_keys or shape.axis.column not in row or (shape.axis.outer and shape.axis.outer not in row):
+        shape = shape_of(tuple(row), axis)
+        if shape.axis is None:
+            return recorder.skip(TORN)
+    return add_row(recorder, row, shape)

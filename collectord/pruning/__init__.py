@@ -1,0 +1,1 @@
+"""Carrying retention out: planning against the real disk, verifying, removing and restoring."""

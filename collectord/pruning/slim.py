@@ -1,0 +1,112 @@
+"""Dropping the optimizer state from the checkpoints that done runs keep."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from collectord.checkpoints.folders import contents, identity_of
+from collectord.checkpoints.removal import Trash
+from collectord.core.errors import CollectordError, describe
+from collectord.core.guards import Claims, unfitness
+from collectord.core.plan import Holding, Plan, Surroundings, Verdict
+from collectord.core.policy import Policy
+from collectord.core.runs import Checkpoint
+from collectord.core.text import excerpt
+from collectord.reading.pool import Executor, Lost, beat
+
+_OPTIMIZER_FILE = re.compile(r"optimizer(?:_\d+)?\.(?:pt|bin)")
+
+
+class Slimmed(NamedTuple):
+    run: str
+    checkpoint: Checkpoint
+    # Its size afterwards, or why it was left as it is.
+    size: int | None = None
+    refusal: str | None = None
+    failed: bool = False
+
+
+def _draft_name(checkpoint: Checkpoint) -> str:
+    return f".collectord-slim-{checkpoint.identity.inode}"
+
+
+def _prepare(task: tuple[str, str, Checkpoint]) -> int | str:
+    """In a worker: the size of a checked copy, or the reason for a refusal. A folder is only checked."""
+    from collectord.checkpoints.slimming import write_slim_copy
+    from collectord.checkpoints.tensors import Unsupported
+    from collectord.checkpoints.weights import find_flaw
+
+    root, _, checkpoint = task
+    path = f"{root}/{checkpoint.path}"
+    try:
+        if checkpoint.is_folder:
+            return find_flaw(path, beat) or 0
+        return write_slim_copy(path, os.path.join(os.path.dirname(path), _draft_name(checkpoint)), beat)
+    except Unsupported as error:
+        return str(error)
+
+
+def _refusal(verdict: Verdict, claims: Claims, policy: Policy, world: Surroundings) -> str | None:
+    checkpoint = verdict.checkpoint
+    if not verdict.holding.run.settled:
+        return "its run is not done"
+    if verdict.action != "keep":
+        return "retention removes it"
+    if checkpoint.slimmed:
+        return "it is slim already"
+    if checkpoint.role == "other":
+        return "its name is not in the run's checkpoint family"
+    if checkpoint.hard_links > 1:
+        return "it has other hard links, so a slim copy would only add to the disk use"
+    if checkpoint.is_folder and not _optimizer_files(world.root, checkpoint):
+        return "it has no optimizer file of its own"
+    return unfitness(checkpoint, policy, world.now) or next(claims.on(verdict.holding, checkpoint), None)
+
+
+def _optimizer_files(root: str, checkpoint: Checkpoint) -> dict[str, os.stat_result]:
+    with suppress(OSError):
+        return {name: status for name, status in contents(f"{root}/{checkpoint.path}").items() if _OPTIMIZER_FILE.fullmatch(name)}
+    return {}
+
+
+def slim(
+    plan: Plan, holdings: Sequence[Holding], names: set[str], policy: Policy, world: Surroundings, trash: Trash, executor: Executor, dry_run: bool
+) -> Iterator[Slimmed]:
+    claims = Claims(holdings, policy, world)
+    tasks = []
+    for verdict in plan.verdicts:
+        if verdict.run in names and not verdict.checkpoint.is_link:
+            refusal = _refusal(verdict, claims, policy, world)
+            if refusal or dry_run:
+                yield Slimmed(verdict.run, verdict.checkpoint, refusal=refusal)
+            else:
+                trash.discard_draft(verdict.checkpoint, _draft_name(verdict.checkpoint))
+                tasks.append((world.root, verdict.run, verdict.checkpoint))
+    try:
+        for (_, run, checkpoint), result in executor.map(_prepare, tasks):
+            if isinstance(result, Lost | str):
+                trash.discard_draft(checkpoint, _draft_name(checkpoint))
+                yield Slimmed(run, checkpoint, refusal=excerpt(getattr(result, "reason", str(result))), failed=isinstance(result, Lost))
+                continue
+            try:
+                yield Slimmed(run, checkpoint, _finish(run, checkpoint, result, world.root, trash))
+            except (OSError, CollectordError) as error:
+                yield Slimmed(run, checkpoint, refusal=describe(error), failed=True)
+    finally:
+        for _, _, checkpoint in tasks:
+            trash.discard_draft(checkpoint, _draft_name(checkpoint))
+
+
+def _finish(run: str, checkpoint: Checkpoint, size: int, root: str, trash: Trash) -> int:
+    if not checkpoint.is_folder:
+        trash.swap_in(run, checkpoint, _draft_name(checkpoint))
+        return size
+    trash.check(checkpoint)
+    files = _optimizer_files(root, checkpoint)
+    for name, status in files.items():
+        record = trash.announce(run, f"{checkpoint.path}/{name}", status.st_size, "slimmed")
+        trash.write([record])
+        trash.remove(record, identity_of(status))
+    return checkpoint.size - sum(status.st_size for status in files.values())

@@ -1,0 +1,52 @@
+"""Having workers read checkpoints' weights, and remembering what they found."""
+
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from collectord.core.errors import missing_extra
+from collectord.core.runs import Checkpoint, Identity
+from collectord.core.text import excerpt
+from collectord.reading.pool import Executor, Lost, beat
+
+Verified = dict[str, tuple[Identity, str | None]]
+
+
+class Finding(NamedTuple):
+    is_checked: bool
+    flaw: str | None = None
+
+
+def has_torch() -> bool:
+    try:
+        return find_spec("torch") is not None
+    except (ImportError, ValueError):
+        return False
+
+
+def require_torch(command: str) -> None:
+    if not has_torch():
+        raise missing_extra(f"`collectord {command}`", "torch", "torch")
+
+
+def _verify_one(task: tuple[str, Checkpoint]) -> Finding:
+    from collectord.checkpoints.folders import identify
+    from collectord.checkpoints.tensors import Unsupported
+    from collectord.checkpoints.weights import find_flaw
+
+    path = f"{task[0]}/{task[1].path}"
+    try:
+        flaw = find_flaw(path, beat)
+    except Unsupported as error:
+        return Finding(False, str(error))
+    if identify(path) != task[1].identity:
+        return Finding(False, "it changed while it was being read")
+    return Finding(True, flaw and excerpt(flaw))
+
+
+def verify(root: str, checkpoints: Sequence[Checkpoint], verified: Verified, executor: Executor) -> Iterator[tuple[Checkpoint, Finding]]:
+    for (_, checkpoint), result in executor.map(_verify_one, [(root, checkpoint) for checkpoint in checkpoints]):
+        finding = Finding(False, excerpt(result.reason)) if isinstance(result, Lost) else result
+        if finding.is_checked:
+            verified[checkpoint.path] = checkpoint.identity, finding.flaw
+        yield checkpoint, finding

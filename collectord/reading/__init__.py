@@ -1,0 +1,1 @@
+"""The pool, and reading one run onward from its cursors. Nothing here writes to a sweep."""

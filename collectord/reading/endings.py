@@ -1,0 +1,126 @@
+"""What each output says after its last progress, and from those how the last attempt ended."""
+
+import os
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import pairwise
+
+from msgspec import Struct
+
+from collectord.checkpoints.structure import open_regular
+from collectord.core.failures import diagnose, gravity
+from collectord.core.runs import Ending
+from collectord.core.text import masked, printable, without_escapes
+from collectord.store.witness import Stamp, stamp_of
+
+MAX_ERR = 8192
+
+_GLANCE = 2048
+_WINDOW = 1 << 18
+# Buffers are flushed, and other ranks log on, for a moment after an error.
+_AFTERMATH = 5.0
+_PROGRESS = re.compile(
+    r"json_stats: |__log__:|\{'(?:eval_)?loss': | at step \d+\s*$|Start epoch|Training epoch #"
+    r"|(?i:(?:epoch|step|iter)\w{0,6}\W{0,4}\d.{0,300}?(?:loss|acc|err|ppl|reward|train=)\w{0,20}[\s:=\"']{0,4}[-+\d.n])"
+    r"""|(?i:(?:loss|acc|ppl)\w{0,20}["']?\s?[:=]\s?["']?[-+\d.n].{0,300}?(?:epoch|step|iter)\w{0,6}["']?\s?[:=]\s?\d)"""
+)
+_LAUNCH = re.compile(
+    r"Starting with JobEnvironment|Called with args|= Initialized logger =|START TIME: |^Namespace\(|^Experiment \S"
+    r"|Stage 0: prepare|GPU available: |(?i:\bresum(?:ed|ing) from)|\*{5} Running training"
+)
+_BAR = re.compile(r"\d%\|.*?\| *(\d+)/\d+ \[")
+_ALARM = re.compile(r"Error|error|Traceback|CANCELLED|out of memory|stopping training|diverged|NaN losses|fault\b")
+_TIME = re.compile(r"^\W{0,2}(?:[A-Z]+\W{1,3})?(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)")
+
+
+class Tail(Struct, array_like=True):
+    stamp: Stamp
+    ending: Ending | None = None
+    # How many attempts this file has seen end; None if it is too long to tell.
+    endings: int | None = 0
+    has_progress: bool = False
+    text: str = ""
+    # The longest recent pause between time-stamped lines, in seconds.
+    pause: float | None = None
+
+    @property
+    def mtime(self) -> float:
+        return self.stamp[1] / 1e9
+
+
+def read_tail(path: str, status: os.stat_result, is_stderr: bool, known: Tail | None) -> Tail:
+    if known and known.stamp == stamp_of(status):
+        return known
+    tail, size = Tail(stamp_of(status)), status.st_size
+    if not size or path.endswith(".gz"):
+        return tail
+    with open_regular(path) as file:
+        for span in (_WINDOW,) if is_stderr else (_GLANCE, _WINDOW):
+            raw = os.pread(file.fileno(), min(span, size), max(size - span, 0)).decode("utf-8", "replace")
+            lines = without_escapes(raw).replace("\r", "\n").replace("\0", "").split("\n")
+            quiet = _after_progress(lines)
+            if quiet is not None or size <= span:
+                break
+    tail.has_progress = quiet is not None
+    tail.ending, endings = diagnose(os.path.basename(path), "\n".join(lines if quiet is None else quiet))
+    tail.endings = endings if size <= span and quiet is None else None
+    tail.pause = _longest_pause(lines[-20:])
+    if is_stderr or tail.ending:
+        text = raw if is_stderr or quiet is None else "\n".join(quiet)
+        if len(text) > MAX_ERR:
+            # Start at a line, since a secret that has lost its name would not be masked.
+            text = text[-MAX_ERR:].replace("\r", "\n").partition("\n")[2] or masked(text[-2 * MAX_ERR :])[-MAX_ERR:]
+        tail.text = masked(printable(text.replace("\r\n", "\n").replace("\r", "\n")))
+    return tail
+
+
+def _after_progress(lines: list[str]) -> list[str] | None:
+    """The lines after the last sign of progress or of a new attempt. None if there is no such sign."""
+    bar_counts: dict[str, int] = {}
+    for index in range(len(lines) - 1, -1, -1):
+        line = lines[index][:2000]
+        if line.startswith(("  File ", "    ")):
+            continue
+        if bar := _BAR.search(line):
+            # A bar is drawn once more as a failing program exits, so it must really move.
+            bar_counts.setdefault(bar[1], index)
+            if len(bar_counts) > 2:
+                return lines[index + 1 :]
+        if found := _PROGRESS.search(line) or _LAUNCH.search(line):
+            alarm = _ALARM.search(line) if "err" in line.lower() or not line.endswith("}") else None
+            if alarm is None or line.endswith("}") or re.match(r"error\w*\W{1,4}[\d.]", line[alarm.start() :], re.I):
+                return lines[index + 1 :]
+            if alarm.start() > found.end():
+                return [lines[index][found.end() :], *lines[index + 1 :]]
+    return None
+
+
+def _longest_pause(lines: list[str]) -> float | None:
+    try:
+        times = [datetime.fromisoformat(found[1]) for line in lines if (found := _TIME.match(line))]
+    except ValueError:
+        return None
+    pauses = sorted((later - earlier).total_seconds() for earlier, later in pairwise(times))
+    # The very longest may be the wait between two attempts.
+    return pauses[-2 if len(pauses) > 1 else -1] if pauses else None
+
+
+def last_ending(tails: Sequence[Tail], last_progress: float, launches: int, finished: bool) -> Ending | None:
+    """`last_progress` is when a log last gained rows. An error in one file can predate progress in another."""
+    endings = []
+    for tail in tails:
+        if tail.ending is None:
+            continue
+        is_outnumbered = tail.endings is not None and tail.endings < launches
+        if tail.has_progress and tail.mtime >= last_progress - _AFTERMATH:
+            is_current = True
+        elif finished or is_outnumbered:
+            is_current = tail.mtime > last_progress + _AFTERMATH * (finished and is_outnumbered) or (
+                tail.mtime >= last_progress - _AFTERMATH and not is_outnumbered and launches <= 1
+            )
+        else:
+            is_current = tail.mtime >= last_progress - _AFTERMATH or (launches > 0 and tail.endings == launches)
+        if is_current and not (finished and tail.ending.state != "failed"):
+            endings.append(tail.ending)
+    return min(endings, key=gravity, default=None)

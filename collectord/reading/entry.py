@@ -1,0 +1,58 @@
+"""The part of a sweep.json entry that depends on the run's files alone, encoded in the worker."""
+
+from typing import Any
+
+import orjson
+
+from collectord.core.runs import Reading
+from collectord.core.series import Nonfinite, Series, nonfinite_cells
+from collectord.core.text import masked_data, may_hold_secret
+from collectord.reading.sources import Sources
+from collectord.store.sweep_file import RESERVED_KEYS, dumps, pack_entry
+from collectord.trainers.kit.trainer import Account
+
+
+def safe_stream_names(series: Series) -> Series:
+    if RESERVED_KEYS.isdisjoint(series.streams):
+        return series
+    streams = {name + "_" * (name in RESERVED_KEYS): stream for name, stream in series.streams.items()}
+    return Series(streams, series.restarts, series.starts)
+
+
+def encode_entry(reading: Reading, series: Series, account: Account, sources: Sources) -> bytes:
+    members = []
+    nonfinite: Nonfinite = {}
+    for name in sorted(series.streams):
+        stream = series.streams[name]
+        encoded = orjson.dumps({name: stream.columns}, option=orjson.OPT_SORT_KEYS)
+        if b"null" in encoded:
+            nonfinite.update(nonfinite_cells(name, stream))
+        texts = {key: values for key, values in stream.columns.items() if type(values[0]) is str or type(values[-1]) is str}
+        if texts and may_hold_secret(orjson.dumps(texts).decode()):
+            encoded = orjson.dumps({name: {**stream.columns, **masked_data(texts)}}, option=orjson.OPT_SORT_KEYS)
+        members.append(encoded[1:-1])
+    taken = {*series.streams, *RESERVED_KEYS} - {"cfg"}
+    extras = {name: record for name, record in sources.facts.extras.items() if name not in taken}
+    tail = sources.tails.get(reading.err_file or "")
+    # pycls's analysis expects a cfg in every entry.
+    members.append(_masked({"cfg": {}, **extras, "err": tail.text if tail else ""})[1:-1])
+    metric, best = reading.metric, reading.best
+    details = {
+        "axes": {name: series.streams[name].axis.column for name in sorted(series.streams)},
+        "restarts": series.restarts,
+        "best": metric and best and {"metric": metric.name, "goal": metric.goal, "value": best.value, "at": best.at, "checkpoint": best.checkpoint},
+        "stage": account.stage,
+        "resume_from": reading.resume_from,
+        "checkpoints": [
+            {"path": c.path, "at": c.at, "bytes": c.size, "complete": c.health == "whole" and c.role != "temporary", "score": c.score}
+            for c in sorted(account.checkpoints, key=lambda c: (c.role != "numbered", c.number, c.path))
+        ],
+        "nonfinite": dict(sorted(nonfinite.items())),
+    }
+    described = _masked({"params": account.params, "results": {**sources.facts.results, **account.results}})
+    return pack_entry(b",".join(members), described[1:-1] + b"," + dumps(details)[1:-1])
+
+
+def _masked(value: dict[str, Any]) -> bytes:
+    encoded = dumps(value)
+    return dumps(masked_data(value)) if may_hold_secret(encoded.decode()) else encoded

@@ -1,0 +1,192 @@
+"""Reading one log file onward from where the last pass stopped."""
+
+import io
+import os
+import re
+import time
+from collections.abc import Callable
+from typing import IO
+
+from google_crc32c import value as crc32c
+from msgspec import Struct, field
+
+from collectord.checkpoints.structure import open_regular
+from collectord.core.records import MAX_LINE, TOO_LONG, TORN, Recorder, Records
+from collectord.formats.format import Format
+from collectord.store.witness import ABSENT, Stamp, stamp_of
+
+MAX_DOCUMENT = 128 << 20
+
+# A file is known by a sample of the bytes already read: all of a small one, both ends of a large one.
+_WHOLE_SAMPLE = 1 << 16
+_END_SAMPLE = 1 << 11
+# For this long after a file's last write, a network filesystem may still fill in its NUL bytes.
+_HOLE_PATIENCE = 600
+_MAX_HOLES = 16
+_NOT_NUL = re.compile(rb"[^\0]|\Z")
+
+ReadAt = Callable[[int], bytes]
+
+
+class Cursor(Struct, array_like=True):
+    format: str
+    stamp: Stamp = ABSENT
+    offset: int = 0
+    checksum: int = 0
+    records: Records = field(default_factory=Records)
+    # Inside a line that is past the limit.
+    skipping: bool = False
+    holes: list[int] = []
+    # The last line, while it has no end.
+    rest: bytes = b""
+    problem: str | None = None
+
+
+def follow(path: str, status: os.stat_result, format: Format, cursor: Cursor | None, beat: Callable[[], None]) -> Cursor:
+    """Returns `cursor` itself, moved on, unless the file no longer continues what it had read."""
+    if cursor and cursor.format != format.name:
+        cursor = None
+    if cursor and cursor.stamp == stamp_of(status) and not cursor.holes:
+        return cursor
+    with open_regular(path) as file:
+        descriptor = file.fileno()
+        sample = _sample_if_continued(descriptor, cursor) if cursor and format.framing != "document" else None
+        if cursor is None or sample is None:
+            cursor, sample = Cursor(format.name), b""
+        cursor.stamp = stamp_of(status)
+        recorder = Recorder(cursor.records)
+        start = b"" if cursor.offset else os.pread(descriptor, 2, 0)
+        if format.framing == "document" or start in (b"\x1f\x8b", b"\xff\xfe", b"\xfe\xff") and format.framing == "lines" or path.endswith(".gz"):
+            _read_whole(file, format, cursor, recorder, beat)
+        else:
+            # Stop at the size that was seen, so that a fast writer cannot hold a worker for ever.
+            size = status.st_size
+            sample = _read(lambda at: os.pread(descriptor, max(min(MAX_LINE, size - at), 0), at), format, cursor, recorder, sample, beat)
+            cursor.checksum = crc32c(sample)
+        recorder.flush()
+    if time.time() - status.st_mtime > _HOLE_PATIENCE:
+        cursor.holes = []
+    return cursor
+
+
+def _sample_if_continued(descriptor: int, cursor: Cursor) -> bytes | None:
+    status = os.fstat(descriptor)
+    size, mtime_ns, _, inode = cursor.stamp
+    is_rewritten = status.st_size == size and status.st_mtime_ns != mtime_ns and size > _WHOLE_SAMPLE
+    if not cursor.offset or status.st_size < size or status.st_ino != inode or is_rewritten:
+        return None
+    if any(os.pread(descriptor, 1, hole) != b"\0" for hole in cursor.holes):
+        return None
+    end = cursor.offset
+    if end <= _WHOLE_SAMPLE:
+        sample = os.pread(descriptor, end, 0)
+    else:
+        sample = os.pread(descriptor, _END_SAMPLE, 0) + os.pread(descriptor, _END_SAMPLE, end - _END_SAMPLE)
+    return sample if crc32c(sample) == cursor.checksum else None
+
+
+def _read(read_at: ReadAt, format: Format, cursor: Cursor, recorder: Recorder, sample: bytes, beat: Callable[[], None]) -> bytes:
+    cursor.rest = b""
+    while data := read_at(cursor.offset):
+        is_full = len(data) == MAX_LINE
+        if format.framing == "records":
+            used = format.parse(data, recorder) or 0
+            if used > len(data):
+                # A large record is stepped over, but only once all of it is there.
+                data = data[:_END_SAMPLE] + read_at(cursor.offset + used - _END_SAMPLE)[:_END_SAMPLE]
+                if len(data) < 2 * _END_SAMPLE:
+                    break
+        else:
+            used = _parse_lines(data, is_full, format, cursor, recorder)
+        cursor.offset += used
+        if cursor.offset <= _WHOLE_SAMPLE:
+            sample += data[:used]
+        elif used:
+            end = min(used, len(data))
+            head = sample[:_END_SAMPLE] + data[: max(_END_SAMPLE - len(sample), 0)]
+            sample = head + (sample + data[max(end - _END_SAMPLE, 0) : end])[-_END_SAMPLE:]
+        if not is_full or not used:
+            if format.framing == "lines" and not cursor.skipping and len(data) - used <= _WHOLE_SAMPLE:
+                cursor.rest = data[used:]
+            break
+        recorder.flush()
+        beat()
+    return sample
+
+
+def _parse_lines(data: bytes, is_full: bool, format: Format, cursor: Cursor, recorder: Recorder) -> int:
+    """Parse the whole lines in `data`, and return how many bytes are dealt with."""
+    end = data.rfind(b"\n") + 1
+    end = max(end, data.rfind(b"\r", end) + 1)
+    has_holes = b"\0" in data
+    if has_holes:
+        end = max(end, data.rfind(b"\0") + 1)
+        if len(cursor.holes) < _MAX_HOLES:
+            cursor.holes.append(cursor.offset + data.index(b"\0"))
+    if not end:
+        if is_full and not cursor.skipping:
+            recorder.skip(TOO_LONG)
+            cursor.skipping = True
+        return len(data) if cursor.skipping else 0
+    chunk = data[:end]
+    if cursor.skipping:
+        cursor.skipping = False
+        chunk = chunk[min(at for at in (chunk.find(b"\n"), chunk.find(b"\r"), chunk.find(b"\0")) if at >= 0) :]
+    format.parse(_without_holes(chunk, recorder) if has_holes else chunk, recorder)
+    return end
+
+
+def _without_holes(chunk: bytes, recorder: Recorder) -> bytes:
+    """A line that runs into NUL bytes is torn, unless it closes its record: its last number may be cut."""
+    kept, at = [], 0
+    while (hole := chunk.find(b"\0", at)) >= 0:
+        line = max(chunk.rfind(b"\n", at, hole), chunk.rfind(b"\r", at, hole), at - 1) + 1
+        if line < hole and not chunk.endswith(b"}", line, hole):
+            recorder.skip(TORN)
+            kept.append(chunk[at:line])
+        else:
+            kept.append(chunk[at:hole] + b"\n")
+        at = _NOT_NUL.search(chunk, hole).start()  # type: ignore[union-attr]
+    return b"".join([*kept, chunk[at:]])
+
+
+def _read_whole(file: IO[bytes], format: Format, cursor: Cursor, recorder: Recorder, beat: Callable[[], None]) -> None:
+    """For what cannot be entered in the middle: a document, or a log that is gzipped or UTF-16."""
+    import gzip
+    import zlib
+
+    stream: io.BufferedIOBase | IO[bytes] = gzip.GzipFile(fileobj=file) if file.read(2) == b"\x1f\x8b" else file
+    file.seek(0)
+    try:
+        start = stream.read(2)
+        is_utf16 = start in (b"\xff\xfe", b"\xfe\xff") and format.framing != "records"
+        if format.framing == "document" or is_utf16:
+            is_too_large = os.fstat(file.fileno()).st_size > MAX_DOCUMENT
+            data = start + stream.read(0 if is_too_large else MAX_DOCUMENT)
+            if is_too_large or len(data) > MAX_DOCUMENT:
+                raise ValueError("past the limit of 128 MiB")
+            data = data.decode("utf-16", "replace").encode() if is_utf16 else data
+            if format.framing == "document":
+                format.parse(data, recorder)
+                return
+            stream, start = io.BytesIO(data), b""
+        _read(_Window(stream, start).read_at, format, cursor, recorder, b"", beat)
+    except (ValueError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        cursor.problem = str(error)
+    finally:
+        cursor.offset, cursor.holes = 0, []
+
+
+class _Window:
+    """Reads at rising offsets of a stream that cannot go back."""
+
+    def __init__(self, stream: io.BufferedIOBase | IO[bytes], start: bytes) -> None:
+        self._stream, self._data, self._offset = stream, start, 0
+
+    def read_at(self, offset: int) -> bytes:
+        while offset > self._offset + len(self._data) and self._data:
+            self._offset += len(self._data)
+            self._data = self._stream.read(MAX_LINE)
+        self._data, self._offset = self._data[offset - self._offset :], offset
+        self._data += self._stream.read(MAX_LINE - len(self._data))
+        return self._data

@@ -1,0 +1,287 @@
+"""Worker processes that can die, hang or be orphaned without harm.
+
+The standard pool loses every task when one worker is killed and cannot stop a hung one, and the
+libraries that can still wait for a worker that is stuck on a dead mount.
+"""
+
+import fcntl
+import gc
+import os
+import pickle
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Protocol, TypeVar
+
+from collectord.core.errors import describe
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_BATCH_SECONDS = 0.05
+_MAX_BATCH = 64
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A task that gave no result."""
+
+    reason: str
+
+
+class Executor(Protocol):
+    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[tuple[Task, Result | Lost]]:
+        """Each task with its result, in any order. Tasks are drawn only as workers become free."""
+
+
+def attempt(function: Callable[[Task], Result], task: Task) -> Result | Lost:
+    try:
+        return function(task)
+    except Exception as error:  # One bad run never stops the others.
+        return Lost(describe(error))
+
+
+def _send(channel: socket.socket, message: Any) -> None:
+    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    channel.sendall(len(data).to_bytes(8, "little") + data)
+
+
+def _receive_bytes(channel: socket.socket, size: int) -> bytearray:
+    data = bytearray(size)
+    view = memoryview(data)
+    while view:
+        count = channel.recv_into(view)
+        if not count:
+            raise EOFError
+        view = view[count:]
+    return data
+
+
+def _receive(channel: socket.socket) -> Any:
+    """Only collectord's own processes write to these sockets."""
+    return pickle.loads(_receive_bytes(channel, int.from_bytes(_receive_bytes(channel, 8), "little")))
+
+
+_parent: socket.socket | None = None
+_last_beat = 0.0
+
+
+def beat() -> None:
+    """Called by a long task, to show that it is not hung."""
+    global _last_beat
+    if _parent is not None and time.monotonic() - _last_beat > 0.2:
+        _last_beat = time.monotonic()
+        _send(_parent, [])
+
+
+def serve(descriptor: int, lifeline: int) -> None:
+    """A worker's life."""
+    global _parent
+    # When the parent dies, its end of this pipe closes and the kernel ends the worker with SIGIO.
+    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    # Parsing makes millions of containers and no cycles.
+    gc.set_threshold(200_000)
+    _parent = channel = socket.socket(fileno=descriptor)
+    with suppress(EOFError, OSError):
+        while True:
+            function, tasks = _receive(channel)
+            results, since = [], time.monotonic()
+            for task in tasks:
+                results.append(attempt(function, task))
+                if time.monotonic() - since > 2 * _BATCH_SECONDS:
+                    _send(channel, results)
+                    results, since = [], time.monotonic()
+            if results:
+                _send(channel, results)
+
+
+@dataclass(eq=False)
+class _Worker:
+    pid: int
+    channel: socket.socket
+    lifeline: int
+    process: "subprocess.Popen[bytes] | None"
+    tasks: deque[Any] = field(default_factory=deque)
+    heard: float = 0.0
+
+    def fileno(self) -> int:
+        return self.channel.fileno()
+
+    def is_gone(self) -> bool:
+        if self.process:
+            return self.process.poll() is not None
+        try:
+            return os.waitpid(self.pid, os.WNOHANG)[0] != 0
+        except ChildProcessError:
+            return True
+
+
+class Pool:
+    """Shared by all sweeps. Each always gets one worker, so a sweep on a hung mount cannot starve the rest."""
+
+    def __init__(self, size: int, timeout: float, fork: bool = False) -> None:
+        """`fork` starts workers faster, but is only safe in a process with no busy threads."""
+        self.size, self.timeout, self._fork = size, timeout, fork
+        self._lock = threading.Lock()
+        self._workers: set[_Worker] = set()
+        self._idle: list[_Worker] = []
+        self._dying: list[_Worker] = []
+
+    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[tuple[Task, Result | Lost]]:
+        fresh, suspects = iter(tasks), deque[Task]()
+        busy: list[_Worker] = []
+        batch_size, batch = 1, []
+        try:
+            while True:
+                while batch := batch or ([suspects.popleft()] if suspects else list(islice(fresh, batch_size))):
+                    worker = self._borrow(needed=not busy)
+                    if worker is None:
+                        break
+                    busy.append(worker)
+                    worker.tasks, worker.heard = deque(batch), time.monotonic()
+                    with suppress(OSError):
+                        _send(worker.channel, (function, batch))
+                    batch = []
+                if not busy:
+                    return
+                for worker, reply in self._replies(busy):
+                    if isinstance(reply, Lost):
+                        busy.remove(worker)
+                        self._stop(worker)
+                        # Any task of a batch may be the one, so they are tried again one by one.
+                        if len(worker.tasks) == 1:
+                            yield worker.tasks[0], reply
+                        else:
+                            suspects += worker.tasks
+                        continue
+                    answered = [(worker.tasks.popleft(), result) for result in reply]
+                    if not worker.tasks:
+                        is_quick = time.monotonic() - worker.heard < _BATCH_SECONDS
+                        batch_size = min(2 * batch_size, _MAX_BATCH) if is_quick else max(batch_size // 2, 1)
+                        busy.remove(worker)
+                        self._give_back(worker)
+                        # Keep the worker busy while the caller deals with its results.
+                        if batch and (following := self._borrow(needed=False)):
+                            busy.append(following)
+                            following.tasks, following.heard = deque(batch), time.monotonic()
+                            with suppress(OSError):
+                                _send(following.channel, (function, batch))
+                            batch = []
+                    else:
+                        worker.heard = time.monotonic()
+                    yield from answered
+        finally:
+            for worker in busy:
+                self._stop(worker)
+
+    def _replies(self, busy: list[_Worker]) -> list[tuple[_Worker, list[Any] | Lost]]:
+        poller = select.poll()
+        for worker in busy:
+            poller.register(worker, select.POLLIN)
+        patience = min(worker.heard for worker in busy) + self.timeout - time.monotonic()
+        ready = {descriptor for descriptor, _ in poller.poll(1000 * max(patience, 0))}
+        replies: list[tuple[_Worker, list[Any] | Lost]] = []
+        for worker in busy:
+            if worker.fileno() in ready:
+                try:
+                    replies.append((worker, _receive(worker.channel)))
+                except (EOFError, OSError):
+                    replies.append((worker, Lost("the worker died")))
+            elif time.monotonic() - worker.heard >= self.timeout:
+                replies.append((worker, Lost(f"the worker made no progress for {self.timeout:g} s")))
+        return replies
+
+    def _borrow(self, needed: bool) -> _Worker | None:
+        with self._lock:
+            while self._idle:
+                worker = self._idle.pop()
+                if not worker.is_gone():
+                    return worker
+                self._forget(worker)
+            if len(self._workers) >= self.size and not needed:
+                return None
+            worker = self._start()
+            self._workers.add(worker)
+            return worker
+
+    def _give_back(self, worker: _Worker) -> None:
+        worker.heard = time.monotonic()
+        with self._lock:
+            self._idle.append(worker)
+
+    def _start(self) -> _Worker:
+        ours, theirs = socket.socketpair()
+        lifeline, held = os.pipe()
+        process = None
+        if self._fork:
+            pid = os.fork()
+            if pid == 0:
+                try:
+                    for descriptor in (held, ours.detach(), *(fd for w in self._workers for fd in (w.lifeline, w.channel.detach()))):
+                        os.close(descriptor)
+                    serve(theirs.detach(), lifeline)
+                finally:
+                    os._exit(0)
+        else:
+            code = f"from {__name__} import serve; serve({theirs.fileno()}, {lifeline})"
+            environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-c", code],
+                pass_fds=(theirs.fileno(), lifeline),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                env=environment,
+                cwd="/",
+                process_group=0,
+            )
+            pid = process.pid
+        theirs.close()
+        os.close(lifeline)
+        ours.settimeout(max(self.timeout, 10))
+        return _Worker(pid, ours, held, process)
+
+    def _forget(self, worker: _Worker) -> None:
+        self._workers.discard(worker)
+        worker.channel.close()
+        os.close(worker.lifeline)
+
+    def _stop(self, worker: _Worker) -> None:
+        """Never waits: a worker that is stuck on a mount may not die for a long time."""
+        with self._lock:
+            if worker in self._workers:
+                with suppress(ProcessLookupError):
+                    os.kill(worker.pid, signal.SIGKILL)
+                self._forget(worker)
+                self._dying.append(worker)
+
+    def retire(self, idle_for: float = 0.0) -> None:
+        """Stop the workers that have had nothing to do for this long."""
+        with self._lock:
+            resting = [worker for worker in self._idle if time.monotonic() - worker.heard >= idle_for]
+            self._idle = [worker for worker in self._idle if worker not in resting]
+            self._dying = [worker for worker in self._dying if not worker.is_gone()]
+        for worker in resting:
+            self._stop(worker)
+
+    def close(self) -> None:
+        for worker in list(self._workers):
+            self._stop(worker)
+        deadline = time.monotonic() + 0.5
+        self._idle = []
+        while self._dying and time.monotonic() < deadline:
+            time.sleep(0.002)
+            self.retire()

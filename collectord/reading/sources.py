@@ -1,0 +1,160 @@
+"""All of a run's logs, read and joined into one series."""
+
+import stat
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from collectord.core.merge import merged
+from collectord.core.names import DEFAULT_STREAM
+from collectord.core.records import TOO_MANY_VALUES, Facts, Recorder, Records
+from collectord.core.replay import replay
+from collectord.core.series import Position, Series
+from collectord.core.text import counted, natural_key
+from collectord.reading.endings import Tail, read_tail
+from collectord.reading.follow import Cursor, follow
+from collectord.trainers.kit.disk import Disk
+from collectord.trainers.kit.trainer import Log
+
+
+@dataclass
+class Sources:
+    logs: list[Log] = field(default_factory=list)
+    cursors: dict[str, Cursor] = field(default_factory=dict)
+    tails: dict[str, Tail] = field(default_factory=dict)
+    records: dict[str, Records] = field(default_factory=dict)
+    series: Series = field(default_factory=Series)
+    facts: Facts = field(default_factory=Facts)
+    # The first file that no longer holds rows that it had.
+    truncated: str | None = None
+    unreadable: str | None = None
+    cut_short: str | None = None
+    lines_lost: bool = False
+    has_content: bool = False
+    last_progress: float = 0.0
+
+    @property
+    def job(self) -> str | None:
+        return max((log.job for log in self.logs if log.job), key=natural_key, default=None)
+
+    def starts_from(self, path: str) -> dict[str, Position] | None:
+        """Where a file and those after it take up, in each unit. None if they hold nothing yet."""
+        chain = next((chain for chain in _chains(self.logs).values() if any(log.path == path for log in chain)), None)
+        if chain is None:
+            return self.series.starts or None
+        onward = chain[[log.path for log in chain].index(path) :]
+        return replay([(self.records[log.path], log.begins_attempt) for log in onward]).starts or None
+
+
+def read_sources(
+    disk: Disk, logs: list[Log], cursors: dict[str, Cursor], tails: dict[str, Tail], beat: Callable[[], None]
+) -> Sources:
+    sources = Sources()
+    had_rows = [path for path, cursor in cursors.items() if cursor.records.tables]
+    last_of_source = {log.source: log.path for log in logs}
+    last_job = max((log.job for log in logs if log.job), key=natural_key, default=None)
+    seen = set()
+    for log in logs:
+        errors = len(disk.errors)
+        status = disk.stat(log.path)
+        if len(disk.errors) == errors and (status is None or not stat.S_ISREG(status.st_mode) or (status.st_dev, status.st_ino) in seen):
+            continue
+        try:
+            if status:
+                seen.add((status.st_dev, status.st_ino))
+                disk.restrict(status)
+                sources.has_content |= status.st_size > 0
+                if log.format:
+                    sources.cursors[log.path] = follow(disk.absolute(log.path), status, log.format, cursors.get(log.path), beat)
+                is_last_attempt = last_of_source[log.source] == log.path and log.job in (None, last_job)
+                if is_last_attempt and (log.format is None or log.format.is_console):
+                    sources.tails[log.path] = read_tail(disk.absolute(log.path), status, log.is_stderr, tails.get(log.path))
+        except FileNotFoundError:
+            disk.settled = False
+            continue
+        except OSError as error:
+            disk.fail(log.path, error)
+        if len(disk.errors) > errors:
+            sources.unreadable = sources.unreadable or disk.errors[-1]
+        sources.logs.append(log)
+    sources.truncated = next((path for path in had_rows if sources.cursors.get(path) is not cursors[path]), None)
+    _join(sources, disk)
+    return sources
+
+
+def _chains(logs: list[Log]) -> dict[str, list[Log]]:
+    chains: dict[str, list[Log]] = {}
+    for log in logs:
+        if log.format:
+            chains.setdefault(log.source, []).append(log)
+    return chains
+
+
+def _join(sources: Sources, disk: Disk) -> None:
+    main: list[tuple[str, Series]] = []
+    fallback: list[tuple[str, Series]] = []
+    all_facts = []
+    for chain in _chains(sources.logs).values():
+        files = []
+        for log in chain:
+            cursor = sources.cursors.get(log.path) or Cursor("")
+            records = sources.records[log.path] = _complete_records(log, cursor, sources, disk)
+            files.append((records, log.begins_attempt))
+            if records.tables:
+                sources.last_progress = max(sources.last_progress, cursor.stamp[1] / 1e9)
+        (fallback if chain[0].is_fallback else main).append((chain[-1].path, replay(files)))
+        all_facts.append(_chain_facts(chain, sources.records))
+    sources.series, contradictions = merged(main if any(series.streams for _, series in main) else fallback + main)
+    disk.problems += contradictions
+    sources.facts = all_facts[0] if len(all_facts) == 1 else Facts()
+    for facts in reversed(all_facts) if len(all_facts) > 1 else ():
+        _update(sources.facts, facts)
+        sources.facts.launches = max(sources.facts.launches, facts.launches)
+        sources.facts.finished |= facts.finished
+
+
+def _complete_records(log: Log, cursor: Cursor, sources: Sources, disk: Disk) -> Records:
+    """A file's records as they count now. The cursor's own stay as they are."""
+    records = cursor.records
+    if cursor.rest.rstrip().endswith(b"}") and log.format:
+        # A last line without a newline is complete if it closes its record.
+        trial = Recorder(msgspec.msgpack.decode(msgspec.msgpack.encode(records), type=Records))
+        log.format.parse(cursor.rest + b"\n", trial)
+        trial.flush()
+        records = trial.records if trial.records.skipped == records.skipped else records
+    elif records.tables and cursor.rest.strip() and b"%|" not in cursor.rest:
+        disk.problems.append(f"{log.path}: the last line has no newline yet, so it may be cut and does not count")
+    for reason, count in records.skipped.items():
+        disk.problems.append(f"{log.path}: skipped {counted(count, 'record')}: {reason}")
+    if cursor.problem:
+        disk.problems.append(f"{log.path}: {cursor.problem}")
+    if cursor.problem or TOO_MANY_VALUES in records.skipped:
+        sources.cut_short = disk.problems[-1]
+    sources.lines_lost |= bool(records.skipped)
+    disk.settled &= not cursor.holes
+    if log.stream and DEFAULT_STREAM in records.tables:
+        tables = {log.stream if name == DEFAULT_STREAM else name: table for name, table in records.tables.items()}
+        records = msgspec.structs.replace(records, tables=tables)
+    return log.revise(records) if log.revise else records
+
+
+def _chain_facts(chain: list[Log], records: dict[str, Records]) -> Facts:
+    if len(chain) == 1:
+        return records[chain[0].path].facts
+    whole = Facts()
+    for log in chain:
+        file = records[log.path]
+        _update(whole, file.facts)
+        whole.launches += max(file.facts.launches, bool(log.job))
+        is_new_attempt = file.count or file.facts.launches or log.job
+        whole.finished = file.facts.finished or (whole.finished and not is_new_attempt)
+    return whole
+
+
+def _update(whole: Facts, later: Facts) -> None:
+    whole.params.update(later.params)
+    whole.planned.update(later.planned)
+    whole.results.update(later.results)
+    whole.notes.update(later.notes)
+    whole.extras = {**later.extras, **whole.extras}

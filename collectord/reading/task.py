@@ -1,0 +1,28 @@
+"""What a worker is asked, and what it answers."""
+
+from msgspec import Struct
+
+from collectord.config.settings import Recipe
+from collectord.core.runs import Reading, RunRef
+from collectord.store.witness import Witnesses
+
+
+class ReadTask(Struct, array_like=True, gc=False):
+    root: str
+    ref: RunRef
+    recipe: Recipe
+    # From the last reading; each may be empty.
+    entry: bytes = b""
+    checkpoints: bytes = b""
+    cursors: bytes = b""
+    kept: bytes = b""
+
+
+class Outcome(Struct, array_like=True, gc=False):
+    witnesses: Witnesses
+    reading: Reading
+    entry: bytes
+    checkpoints: bytes
+    cursors: bytes
+    # The run's kept rows if they have changed; empty to drop them.
+    kept: bytes | None = None

@@ -1,0 +1,1 @@
+"""Asking Slurm, submitting and cancelling."""

@@ -1,0 +1,49 @@
+"""Asking Slurm seldom, once for all sweeps, and without holding up a pass."""
+
+import shutil
+import threading
+import time
+from collections.abc import Callable, Collection
+
+from collectord.config.settings import SlurmSettings
+from collectord.slurm.ask import Answer, ask
+
+
+class Scheduler:
+    def __init__(self, settings: SlurmSettings, patience: float | None = None, on_answer: Callable[[], None] | None = None) -> None:
+        """With `patience`, a caller waits only that long, and `on_answer` tells it when to come back."""
+        self.settings, self._patience, self._on_answer = settings, patience, on_answer
+        self.is_available = settings.enabled and shutil.which("squeue") is not None
+        self._lock = threading.Lock()
+        self._wanted: dict[str, Collection[str]] = {}
+        self._answer: Answer | None = None
+        self._asking: threading.Thread | None = None
+        self._next_at = 0.0
+
+    def due_in(self) -> float:
+        return max(self._next_at - time.monotonic(), 0.0)
+
+    def answer(self, sweep: str, ids: Collection[str], afresh: bool = False) -> Answer | None:
+        """The latest answer, which may be from before these ids were wanted. None without Slurm."""
+        if not self.is_available:
+            return None
+        with self._lock:
+            self._wanted[sweep] = ids
+            is_due = afresh or (bool(ids) and time.monotonic() >= self._next_at)
+            asking = None
+            if is_due and self._asking is None:
+                self._next_at = time.monotonic() + self.settings.interval
+                wanted = {job for jobs in self._wanted.values() for job in jobs}
+                asking = self._asking = threading.Thread(target=self._ask, args=(wanted,), daemon=True)
+                asking.start()
+        if asking:
+            asking.join(None if afresh else self._patience)
+        return None if self._answer is None or self._answer.no_cluster else self._answer
+
+    def _ask(self, ids: set[str]) -> None:
+        try:
+            self._answer = ask(ids, self.settings.timeout)
+        finally:
+            self._asking = None
+        if self._on_answer:
+            self._on_answer()

@@ -1,0 +1,1 @@
+"""sweep.json, cursors, the journal and the lock: all written atomically."""

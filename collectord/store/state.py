@@ -1,0 +1,97 @@
+"""Where a sweep's state lives, and its small versioned files."""
+
+import hashlib
+import json
+import os
+import stat
+from contextlib import suppress
+from typing import IO, Any
+
+from collectord.core.errors import CollectordError, describe
+from collectord.store.atomic import replacing
+
+STATE_NAME = ".collectord"
+
+
+class StateFolder:
+    """SWEEP/.collectord, or a folder under the XDG state folder for a sweep that is not ours to write to."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self._inside = os.path.join(root, STATE_NAME)
+        home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+        digest = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+        self._outside = os.path.join(home, "collectord", f"{os.path.basename(root)[:50]}-{digest}")
+        self.path = self._inside
+        self.exists = False
+        # Another user's collectord looks after this sweep, and its pins cannot be seen.
+        self.is_foreign = False
+
+    def __truediv__(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def locate(self) -> None:
+        try:
+            status = os.lstat(self._inside)
+        except FileNotFoundError:
+            status = None
+        if status and not stat.S_ISDIR(status.st_mode):
+            raise CollectordError(f"{self._inside} is a link or a file, which collectord will not write through; remove it")
+        self.is_foreign = status is not None and status.st_uid != os.geteuid()
+        if status and not self.is_foreign and os.access(self._inside, os.W_OK):
+            self.path, self.exists = self._inside, True
+        else:
+            self.exists = os.path.isdir(self._outside)
+            self.path = self._outside if self.exists or status else self._inside
+            self.is_foreign = status is not None
+
+    def create(self) -> None:
+        if not self.exists and self.path == self._inside:
+            try:
+                os.mkdir(self._inside, 0o700)
+            except FileExistsError:
+                self.locate()
+            except FileNotFoundError:
+                raise
+            except OSError:
+                self.path = self._outside
+        try:
+            if self.path == self._outside:
+                os.makedirs(self._outside, 0o700, exist_ok=True)
+        except OSError as error:
+            raise CollectordError(f"cannot keep state in the sweep or outside it: {describe(error)}. Set XDG_STATE_HOME.") from error
+        self.exists = True
+
+    def open(self, name: str) -> IO[bytes] | None:
+        try:
+            return open(os.open(self / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")
+        except FileNotFoundError:
+            return None
+
+    def load(self, name: str, key: str, kind: type) -> Any:
+        """The `key` of a versioned JSON file; None if there is no such file."""
+        try:
+            file = self.open(name)
+            if file is None:
+                return None
+            with file:
+                document = json.load(file)
+            check_version(self / name, document["version"])
+            if not isinstance(document[key], kind):
+                raise TypeError(key)
+        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+            raise CollectordError(f"{self / name} is damaged ({describe(error)}). Repair it, or move it away.") from error
+        return document[key]
+
+    def save(self, name: str, key: str, value: Any) -> None:
+        with replacing(self / name) as file:
+            file.write(json.dumps({"version": 1, key: value}, indent=1).encode() + b"\n")
+
+    def discard(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self / name)
+
+
+def check_version(path: str, version: object) -> None:
+    if version != 1:
+        raise CollectordError(f"{path} has format version {version!r}, and this collectord reads version 1. Upgrade collectord.")

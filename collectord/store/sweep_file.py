@@ -1,0 +1,129 @@
+"""sweep.json: one entry per line, joined from pieces that the workers have already encoded."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from collectord.core.errors import CollectordError
+from collectord.core.runs import Run
+from collectord.core.text import encodable
+
+SCHEMA_VERSION = 1
+FILE_NAME = "sweep.json"
+RESERVED_KEYS = frozenset({"run", "cfg", "err", "err_file", "log_file"})
+
+# For a run that has never been read.
+_BLANK = (
+    b'"cfg":{},"err":""\n"params":{},"results":{},"axes":{},"restarts":{},"best":null,"stage":null,'
+    b'"resume_from":null,"checkpoints":[],"nonfinite":{}'
+)
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        return orjson.dumps(_encodable(value))
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {encodable(str(key)): _encodable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_encodable(item) for item in value]
+    if type(value) is int and abs(value) >= 2**63:
+        return str(value)
+    return encodable(value) if isinstance(value, str) else value
+
+
+def pack_entry(members: bytes, run_members: bytes) -> bytes:
+    """The members of an entry and of its `run`, without braces. JSON never holds a raw newline."""
+    return members + b"\n" + run_members
+
+
+def unpack_entry(packed: bytes) -> dict[str, Any]:
+    members, _, run_members = (packed or _BLANK).partition(b"\n")
+    entry: dict[str, Any] = orjson.loads(b'{%s,"run":{%s}}' % (members, run_members))
+    return entry
+
+
+def heading(run: Run, shown_root: str) -> bytes:
+    """The part of an entry that also depends on the scheduler, the clock and the command line."""
+    reading, progress = run.reading, run.reading.progress
+    return dumps(
+        {
+            "log_file": f"{shown_root}/{reading.log_file or run.name}",
+            "err_file": reading.err_file and f"{shown_root}/{reading.err_file}",
+            "run": {
+                "schema": SCHEMA_VERSION,
+                "name": run.name,
+                "trainer": reading.trainer,
+                "state": run.state,
+                "cause": run.cause,
+                "evidence": run.evidence,
+                "progress": {"unit": progress.unit, "done": progress.done, "total": progress.total},
+                "attempts": reading.attempts,
+                "job": run.job_id and {"id": run.job_id, "state": run.job and run.job.state},
+                "problems": reading.problems + run.warnings,
+            },
+        }
+    )
+
+
+def joined(packed: bytes, heading: bytes, with_series: bool = True) -> tuple[bytes | memoryview, ...]:
+    """The pieces of one whole entry."""
+    packed = packed or _BLANK
+    cut, view = packed.rindex(b"\n"), memoryview(packed)
+    return b"{", view[:cut] if with_series else b'"cfg":{}', b",", heading[1:-2], b",", view[cut + 1 :], b"}}"
+
+
+def line_offsets(path: str) -> dict[str, tuple[int, int]]:
+    """Where each run's entry is in a sweep.json that collectord wrote. Empty for any other file."""
+    offsets, at = {}, 0
+    for line in _lines(path):
+        start = line.rfind(b'"run":{"schema":%d,"name":' % SCHEMA_VERSION)
+        end = line.find(b',"trainer":', start)
+        if start >= 0 and end >= 0:
+            offsets[line[line.index(b'"name":', start) + 7 : end].decode("utf-8", "replace")] = at, len(line)
+        at += len(line)
+    return offsets
+
+
+def _lines(path: str) -> Iterator[bytes]:
+    if os.path.isfile(path) and not os.path.islink(path) and os.access(path, os.R_OK):
+        with open(path, "rb") as file:
+            if file.read(3) == b"[\n{":
+                file.seek(0)
+                yield from file
+
+
+def salvage(path: str, offsets: dict[str, tuple[int, int]], name: str) -> bytes:
+    """A run's series from an old sweep.json, packed. It is all that is left of a log truncated meanwhile."""
+    place = offsets.get(dumps(name).decode())
+    if place is None:
+        return b""
+    try:
+        with open(path, "rb") as file:
+            entry = orjson.loads(os.pread(file.fileno(), place[1], place[0]).rstrip(b",\n"))
+        run = entry.pop("run")
+        if not all(len({len(values) for values in entry[stream].values()}) == 1 and axis in entry[stream] for stream, axis in run["axes"].items()):
+            return b""
+        return pack_entry(dumps(entry)[1:-1], dumps({"axes": run["axes"], "nonfinite": run["nonfinite"]})[1:-1])
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return b""
+
+
+def read_entries(path: str) -> list[dict[str, Any]]:
+    try:
+        with open(path, "rb") as file:
+            entries = orjson.loads(file.read().removeprefix(b"\xef\xbb\xbf"))
+        versions = {entry["run"]["schema"] for entry in entries}
+    except OSError as error:
+        raise CollectordError(f"{path}: {error.strerror}. Run `collectord collect` to write it.") from error
+    except (ValueError, LookupError, TypeError) as error:
+        raise CollectordError(f"{path} is not a sweep.json from collectord. Run `collectord collect` to write it.") from error
+    if versions - {SCHEMA_VERSION}:
+        raise CollectordError(f"{path} has a schema other than {SCHEMA_VERSION}. Upgrade collectord.")
+    return list(entries)

@@ -1,0 +1,147 @@
+"""Acting on a sweep's jobs: submit, cancel, reset, gc, and the daemon's resubmissions."""
+
+import os
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from collectord.core.errors import CollectordError, SettingsError
+from collectord.core.runs import Job, Run
+from collectord.core.states import speaks_for
+from collectord.slurm import commands
+from collectord.slurm.ask import Answer
+from collectord.store.ledger import Submission, save_ledger
+from collectord.sweep.grid import filled, grid_runs
+from collectord.sweep.sweep import Sweep
+
+RESUBMITTED_CAUSES = ("time_limit", "preempted", "node_failure")
+
+
+@dataclass(frozen=True)
+class Launch:
+    run: str
+    arguments: list[str]
+
+
+def adopt_jobs(sweep: Sweep, answer: Answer) -> None:
+    """Find, by their comments, the jobs whose ids a crash kept from being recorded."""
+    by_token = {job.comment: job.id for job in answer.jobs.values()}
+    found = [item for item in sweep.ledger.values() if item.is_in_doubt and item.token in by_token]
+    for submission in found:
+        submission.job = by_token[submission.token]
+    if found:
+        save_ledger(sweep.state, sweep.ledger)
+
+
+def launch_of(sweep: Sweep, name: str) -> Launch:
+    from collectord.reading.run import trainer_of
+    from collectord.trainers.kit.disk import Disk
+    from collectord.trainers.kit.site import Site
+
+    jobs, recipe, ref = sweep.settings.jobs, sweep.settings.recipe, sweep.cursors.slots[name].ref
+    if not jobs.submit:
+        raise SettingsError('jobs.submit is not set. Under [jobs] in sweep.toml, add for example submit = ["sbatch", "--parsable", "train.sh", "{args}"]')
+    if ref.grid:
+        arguments = [filled(part, {"key": key, "value": value}) for key, value in ref.grid for part in jobs.argument.split()]
+    else:
+        site = Site(Disk(sweep.root), ref, recipe.layout, {})
+        trainer = trainer_of(site, recipe)
+        arguments = trainer.arguments(site) if trainer.arguments else []
+        if trainer.arguments is None and not any("{name}" in part or "{dir}" in part for part in jobs.submit):
+            raise CollectordError(f"nothing declares the arguments of {name}; use jobs.grid, or {{name}} or {{dir}} in jobs.submit")
+    if name.startswith("-"):
+        raise CollectordError(f"{name} would be taken for an option; rename the run")
+    values = {**dict(ref.grid), "name": name, "dir": os.path.join(sweep.root, ref.folder).rstrip("/"), "sweep": sweep.root}
+    return Launch(name, [piece for part in jobs.submit for piece in (arguments if part == "{args}" else [filled(part, values)])])
+
+
+def to_submit(sweep: Sweep) -> list[Run]:
+    """Declared runs that were never submitted or started, and those that were reset."""
+    runs = []
+    for name, run in sweep.runs.items():
+        submission, ref = sweep.ledger.get(name), sweep.cursors.slots[name].ref
+        is_declared = bool(ref.grid) if sweep.settings.jobs.grid else not ref.dropped
+        is_new = submission is None and run.state == "pending" and not run.reading.started
+        # Any write since the reset means that someone else has started it.
+        is_reset = submission is not None and submission.is_reset and run.reading.last_write <= submission.time
+        if is_declared and run.job_id is None and (is_new or is_reset):
+            runs.append(run)
+    return runs
+
+
+def submit(sweep: Sweep, launch: Launch, is_automatic: bool = False) -> str:
+    """The intent is on disk before sbatch runs, so no crash can lead to a second job."""
+    slot, before = sweep.cursors.slots[launch.run], sweep.ledger.get(launch.run)
+    count = (before.resubmissions if before else 0) + 1 if is_automatic else 0
+    submission = Submission(time.time(), f"collectord-{secrets.token_hex(8)}", None, slot.reading.job, bool(slot.ref.grid), count)
+    if slot.ref.grid and not slot.ref.detached:
+        # Slurm does not make the folder for a job's output.
+        os.makedirs(os.path.join(sweep.root, slot.ref.folder), exist_ok=True)
+    sweep.ledger[launch.run] = submission
+    save_ledger(sweep.state, sweep.ledger)
+    try:
+        submission.job = commands.submit(launch.arguments, submission.token, sweep.settings.jobs.workdir)
+    except commands.Refused:
+        del sweep.ledger[launch.run]
+        if is_automatic:
+            # The failed try counts, or a refusal would be repeated at every pass.
+            old = sweep.runs[launch.run].job_id
+            before = Submission(before.time if before else 0.0, "", old, slot.reading.job, bool(slot.ref.grid), count)
+        sweep.ledger.update({launch.run: before} if before else {})
+        save_ledger(sweep.state, sweep.ledger)
+        raise
+    save_ledger(sweep.state, sweep.ledger)
+    now = time.time()
+    sweep.cursors.index.jobs[submission.job] = Job(submission.job, "PENDING", submitted=now, as_of=now)
+    return submission.job
+
+
+def to_reset(sweep: Sweep, runs: Sequence[Run]) -> list[Run]:
+    """Never a run with a live job, such as one that is being requeued."""
+
+    def is_over(run: Run) -> bool:
+        submission = sweep.ledger.get(run.name)
+        if submission and run.job_id is None and (submission.is_reset or submission.is_in_doubt):
+            return submission.is_in_doubt
+        # Slurm has just answered, so a silent run whose job it does not know has none.
+        return run.state in ("failed", "cancelled") or (run.state in ("stalled", "pending") and run.job_id is not None)
+
+    return [run for run in runs if not (run.job and run.job.live) and is_over(run)]
+
+
+def reset(sweep: Sweep, runs: Sequence[Run]) -> None:
+    for run in runs:
+        sweep.ledger[run.name] = Submission(time.time(), replaces=run.reading.job, is_reset=True)
+    save_ledger(sweep.state, sweep.ledger)
+
+
+def live_jobs(runs: Sequence[Run]) -> dict[str, Job]:
+    return {run.name: run.job for run in runs if run.job and run.job.live and not run.job.stale}
+
+
+def left_the_grid(sweep: Sweep, answer: Answer) -> dict[str, Job]:
+    declared = grid_runs(sweep.settings.jobs)
+    jobs = live_jobs([run for name, run in sweep.runs.items() if sweep.cursors.slots[name].ref.dropped])
+    for name, submission in sweep.ledger.items():
+        job = answer.jobs.get(submission.job or "")
+        # Without a grid in the settings, nothing has left it: these may just be the wrong settings.
+        has_left = bool(declared) and name not in declared if submission.from_grid else name not in sweep.runs
+        if has_left and job and job.live and (job.comment == submission.token or speaks_for(job, submission.time)):
+            jobs[name] = job
+    return jobs
+
+
+def resubmit(sweep: Sweep) -> Iterator[str]:
+    """Start again the runs that the cluster stopped. Says what it did."""
+    limit = sweep.settings.jobs.resubmit
+    for name, run in sweep.runs.items():
+        submission = sweep.ledger.get(name)
+        # Only Slurm's own word that the last job is over rules out a second one beside it.
+        if run.state != "failed" or run.cause not in RESUBMITTED_CAUSES or run.job is None or run.job.live:
+            continue
+        if run.reading.resume_from and not run.reading.cannot_resume and (submission.resubmissions if submission else 0) < limit:
+            try:
+                yield f"{name}: resubmitted after {run.cause} as job {submit(sweep, launch_of(sweep, name), True)}"
+            except CollectordError as error:
+                yield f"{name}: not resubmitted: {error}"

@@ -1,0 +1,149 @@
+"""The first steps of a pass: find the runs, and read those that have changed."""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+import msgspec
+
+from collectord.core.errors import CollectordError
+from collectord.core.runs import Reading, RunRef
+from collectord.core.text import excerpt
+from collectord.reading.pool import Executor, Lost
+from collectord.reading.task import Outcome, ReadTask
+from collectord.store.cursors import Census, Parts, Slot
+from collectord.store.sweep_file import line_offsets, salvage
+from collectord.store.witness import Witnesses
+from collectord.sweep.grid import with_grid
+from collectord.sweep.sweep import Sweep
+
+FAILURES_BEFORE_SETTING_ASIDE = 3
+SET_ASIDE_FOR = 3600.0
+
+OnProgress = Callable[[int, int], None]
+
+
+class NoRuns(CollectordError):
+    pass
+
+
+def _grid_key(sweep: Sweep) -> str:
+    return repr((sweep.settings.jobs.grid, sweep.settings.jobs.name))
+
+
+def take_census(sweep: Sweep) -> Census:
+    from collectord.reading.discovery import discover, nothing_found
+
+    census = discover(sweep.root, sweep.settings.recipe)
+    if sweep.settings.jobs.grid:
+        # Until the first run starts, the folder holds only the jobs' outputs.
+        census.refs = with_grid([ref for ref in census.refs if ref.folder], sweep.settings.jobs)
+    if not census.refs:
+        if sweep.cursors.slots:
+            raise NoRuns(_reads_as_empty(sweep))
+        raise NoRuns(nothing_found(sweep.root))
+    return census
+
+
+def _reads_as_empty(sweep: Sweep) -> str:
+    return (
+        f"{sweep.settings.path} suddenly reads as empty, so {sweep.output} is left as it is. "
+        "Is it still mounted? If the runs are really gone, collect with --no-cache."
+    )
+
+
+def find_runs(sweep: Sweep, census: Census | None, look: bool) -> None:
+    """Bring the list of runs up to date. Without `look`, only new settings are a reason to search again."""
+    cursors, index = sweep.cursors, sweep.cursors.index
+    settings = sweep.root, sweep.settings.recipe, _grid_key(sweep)
+    is_same = (index.root, index.recipe, index.grid) == settings
+    if census is None and is_same and (not look or index.census.witnesses.unchanged(sweep.root)):
+        return
+    census = census or take_census(sweep)
+    if census.errors:
+        # What could not be listed has not thereby gone.
+        refs = {ref.name: ref for ref in (*index.census.refs, *census.refs)}
+        census.refs = [refs[name] for name in sorted(refs)]
+    if not is_same:
+        for slot in cursors.slots.values():
+            slot.witnesses, slot.retry_at = Witnesses(), 0.0
+    cursors.is_dirty |= census != index.census or not is_same
+    index.census, (index.root, index.recipe, index.grid) = census, settings
+
+
+def read_changed(
+    sweep: Sweep, executor: Executor, names: Collection[str] | None, force: Collection[str] = (), on_progress: OnProgress | None = None
+) -> set[str]:
+    """Check the runs in `names`, or all, and any new ones. Returns those that were read or have gone."""
+    cursors, now = sweep.cursors, time.time()
+    refs, slots = cursors.index.census.refs, cursors.slots
+    stale = [
+        ref
+        for ref in refs
+        if (slot := slots.get(ref.name)) is None
+        or (slot.ref is not ref and slot.ref != ref)
+        or ((names is None or ref.name in names or not slot.witnesses.paths) and slot.retry_at <= now
+            and (ref.name in force or not slot.witnesses.unchanged(sweep.root)))
+    ]
+    if not stale and len(slots) == len(refs):
+        return set()
+    were_started = any(slot.reading.started for slot in slots.values())
+    gone = slots.keys() - {ref.name for ref in refs}
+    # Results that would empty a run wait, until it is clear that the whole sweep has not just vanished.
+    emptied = []
+    if stale:
+        from collectord.reading.run import read_run
+
+        sweep.kept.load()
+        for done, (task, outcome) in enumerate(executor.map(read_run, _tasks(sweep, stale)), 1):
+            old = slots.get(task.ref.name)
+            if old and old.reading.started and not isinstance(outcome, Lost) and not outcome.reading.started and not outcome.reading.blind:
+                emptied.append((task, outcome))
+            else:
+                _store(sweep, task, outcome)
+            if on_progress:
+                on_progress(done, len(stale))
+    lost = gone | {task.ref.name for task, _ in emptied}
+    if were_started and len(lost) > 1 and not any(slot.reading.started for name, slot in slots.items() if name not in lost):
+        raise NoRuns(_reads_as_empty(sweep))
+    for task, outcome in emptied:
+        _store(sweep, task, outcome)
+    if gone or len(slots) != len(sweep.runs):
+        cursors.slots, cursors.is_dirty = {ref.name: slots[ref.name] for ref in refs}, True
+    return gone | {ref.name for ref in stale}
+
+
+def _tasks(sweep: Sweep, refs: Sequence[RunRef]) -> Iterator[ReadTask]:
+    cursors = sweep.cursors
+    old_entries = line_offsets(sweep.output) if cursors.were_lost else {}
+    for ref in refs:
+        slot = cursors.slots.get(ref.name)
+        parts = cursors.parts(slot) if slot else Parts(salvage(sweep.output, old_entries, ref.name) if old_entries else b"")
+        yield ReadTask(sweep.root, ref, sweep.settings.recipe, *parts, sweep.kept.get(ref.name))
+
+
+def _store(sweep: Sweep, task: ReadTask, outcome: Outcome | Lost) -> None:
+    cursors, name = sweep.cursors, task.ref.name
+    old = cursors.slots.get(name)
+    if isinstance(outcome, Lost):
+        failures = (old.failures if old else 0) + 1
+        is_set_aside = failures >= FAILURES_BEFORE_SETTING_ASIDE
+        reason = excerpt(outcome.reason) + (f"; set aside for an hour after {FAILURES_BEFORE_SETTING_ASIDE} tries" if is_set_aside else "")
+        slot = _unread(task, old, f"it could not be read: {reason}")
+        slot.failures, slot.retry_at = failures, time.time() + SET_ASIDE_FOR if is_set_aside else 0.0
+    elif outcome.reading.blind and old:
+        slot = _unread(task, old, outcome.reading.unreadable or "")
+    else:
+        if outcome.kept is not None:
+            sweep.kept.update({name: outcome.kept})
+        parts = Parts(outcome.entry, outcome.checkpoints, outcome.cursors)
+        return cursors.put(Slot(task.ref, outcome.witnesses, outcome.reading), parts, sweep.is_locked)
+    cursors.slots[name], cursors.is_dirty = slot, True
+    return None
+
+
+def _unread(task: ReadTask, old: Slot | None, reason: str) -> Slot:
+    """What was known of the run stays, and none of it can license a removal."""
+    known = old or Slot(task.ref, Witnesses(), Reading(task.ref.trainer or "generic"))
+    problems = (reason, *(problem for problem in known.reading.problems if problem != known.reading.unreadable))
+    reading = msgspec.structs.replace(known.reading, blind=True, unreadable=reason, problems=problems)
+    return msgspec.structs.replace(known, ref=task.ref, witnesses=Witnesses(known.witnesses.paths or "."), reading=reading)

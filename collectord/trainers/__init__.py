@@ -1,0 +1,27 @@
+"""One file per trainer. A module here that defines `TRAINER` is found by itself."""
+
+import importlib
+import pkgutil
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collectord.trainers.kit.site import Site
+    from collectord.trainers.kit.trainer import Trainer
+
+
+@cache
+def all_trainers() -> dict[str, "Trainer"]:
+    """By name, in the order in which they are asked whether a folder is theirs."""
+    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.ispkg]
+    trainers = [importlib.import_module(f"{__name__}.{name}").TRAINER for name in names]
+    return {trainer.name: trainer for trainer in sorted(trainers, key=lambda trainer: trainer.order)}
+
+
+def recognise(site: "Site", after: int = -1) -> "Trainer":
+    """The trainer that wrote a run's folder. The last one takes anything."""
+    trainers = [trainer for trainer in all_trainers().values() if trainer.order > after]
+    for trainer in trainers:
+        if trainer.wrote(site) if trainer.wrote else trainer.holds_run and trainer.holds_run(site.folder):
+            return trainer
+    return trainers[-1]

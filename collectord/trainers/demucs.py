@@ -1,0 +1,90 @@
+"""demucs with its Slurm monitor. All runs share logs/, checkpoints/ and models/."""
+
+import re
+
+from collectord.core.params import literal
+from collectord.core.records import Facts
+from collectord.core.runs import Role, RunRef
+from collectord.core.series import Series, is_finite
+from collectord.formats.history import history
+from collectord.formats.markers import markers
+from collectord.trainers.kit.disk import Folder, join
+from collectord.trainers.kit.site import Site
+from collectord.trainers.kit.trainer import Account, Log, Trainer
+
+_DEFAULT_EPOCHS = 120
+_CONSOLE = markers(launch=rb"Experiment \S")
+_NAME = re.compile(r"default|\w+=.*")
+_FILE = re.compile(r"(.+)\.(json|sid|done|log\.\d+)")
+_ARGUMENT = re.compile(r"(\w+)=(.*?)(?= \w+=|$)")
+
+
+def _find(folder: Folder) -> list[RunRef] | None:
+    logs = folder.child("logs")
+    files = [found for name in logs.files if (found := _FILE.fullmatch(name)) and _NAME.fullmatch(found[1])]
+    if "herd.json" not in logs.files and not any(found[2] == "sid" for found in files):
+        sample = min((found[0] for found in files if found[2] == "json"), default=None)
+        if sample is None or not re.match(rb'\W*\[\s*\{\s*"train": [^{]', logs.disk.head(logs / sample, 64) or b""):
+            return None
+    herd = logs.disk.data(logs / "herd.json") if "herd.json" in logs.files else None
+    listed = {name for name in herd if isinstance(name, str) and not re.search("[/\0]", name)} if isinstance(herd, list) else set()
+    outputs: dict[str, list[str]] = {name: [] for name in listed | {found[1] for found in files} if name}
+    for found in files:
+        if found[2].startswith("log"):
+            outputs[found[1]].append(logs / found[0])
+    return [
+        RunRef(folder / name, folder.path, "demucs", tuple(sorted(paths)), True, name, bool(listed) and name not in listed)
+        for name, paths in outputs.items()
+    ]
+
+
+def _path(site: Site, pattern: str) -> str:
+    return join(site.ref.folder, pattern.replace("NAME", site.ref.declared))
+
+
+def _logs(site: Site) -> list[Log]:
+    return [Log(_path(site, "logs/NAME.json"), history(0)), *(Log(path, _CONSOLE, path) for path in site.ref.outputs)]
+
+
+def _describe(site: Site, series: Series, facts: Facts) -> Account:
+    params = {key: literal(value) for key, value in _ARGUMENT.findall(site.ref.declared)}
+    total = params.get("epochs", _DEFAULT_EPOCHS)
+    checkpoints = {}
+    for pattern in ("checkpoints/NAME.th", "checkpoints/NAME.th.tmp", "models/NAME.th"):
+        path = _path(site, pattern)
+        if site.disk.stat(path):
+            role: Role = "temporary" if pattern.endswith(".tmp") else "trainer"
+            for found in site.checkpoint(path, role, resumable=pattern == "checkpoints/NAME.th"):
+                checkpoints[pattern] = found
+    # The resume point carries the best weights until the model is exported.
+    best = checkpoints.get("models/NAME.th") or checkpoints.get("checkpoints/NAME.th")
+    job = site.disk.text(_path(site, "logs/NAME.sid")).strip()
+    stream = next(iter(series.streams), None)
+    return Account(
+        checkpoints=list(checkpoints.values()),
+        params=params,
+        planned={"epoch": total} if is_finite(total) else {},
+        finished=site.disk.stat(_path(site, "logs/NAME.done")) is not None,
+        job=job if re.fullmatch(r"\d+(?:_\d+)?", job) else None,
+        metric="valid",
+        goal="min",
+        losses=[(stream, name) for name in ("train", "valid") if name in series.streams[stream].columns] if stream else [],
+        holds_best=best.path if best else None,
+        trainer_resumes=checkpoints.get("checkpoints/NAME.th"),
+    )
+
+
+def _arguments(site: Site) -> list[str]:
+    flags = {"True": "--{}", "False": "--no_{}"}
+    pairs = _ARGUMENT.findall(site.ref.declared)
+    return [flags[value].format(key) if value in flags else f"--{key}={value}" for key, value in pairs]
+
+
+TRAINER = Trainer(
+    name="demucs",
+    looks_for="logs/NAME.json, logs/NAME.sid or logs/herd.json",
+    find=_find,
+    logs=_logs,
+    describe=_describe,
+    arguments=_arguments,
+)

@@ -1,0 +1,78 @@
+"""Dora. Only xps/ holds runs: grids/ and by_id/ are links to the same ones."""
+
+import re
+from typing import Any
+
+from collectord.core.params import literal
+from collectord.core.pickles import fields_of
+from collectord.core.records import Facts
+from collectord.core.runs import RunRef
+from collectord.core.series import Series
+from collectord.formats.history import history
+from collectord.formats.markers import markers
+from collectord.trainers.kit import families
+from collectord.trainers.kit.disk import Folder
+from collectord.trainers.kit.hydra import hydra_params, strings
+from collectord.trainers.kit.outputs import as_outputs, consoles, job_of
+from collectord.trainers.kit.site import Site
+from collectord.trainers.kit.trainer import Account, Log, Trainer
+
+_CONSOLE = markers(launch=rb"Starting with JobEnvironment")
+
+
+def _holds_run(folder: Folder) -> bool:
+    return ".argv.json" in folder.files
+
+
+def _find(folder: Folder) -> list[RunRef] | None:
+    xps = folder.child("xps")
+    names = [name for name in xps.folders if re.fullmatch(r"[0-9a-f]{8}", name)]
+    return [RunRef(xps / name, xps / name, "dora") for name in names] or None
+
+
+def _job(site: Site) -> str | None:
+    job = fields_of(site.disk.data(site.folder / "job.json")).get("job_id") if "job.json" in site.folder.files else None
+    return str(job) if re.fullmatch(r"\d+(?:_\d+)?", str(job)) else None
+
+
+def _logs(site: Site) -> list[Log]:
+    logs = [Log(site.folder / "history.json", history(1))] if "history.json" in site.folder.files else []
+    own, job = site.folder.child("submitit"), _job(site)
+    outputs = [own / name for name in own.files if job_of(name)]
+    if job and "_" in job and "latest" in site.folder.folders:
+        # The tasks of an array share one folder.
+        outputs += [site.folder / f"latest/{job}_0_log.{kind}" for kind in ("out", "err")]
+    others = [log for log in consoles(site, None) if not log.path.startswith(own.path + "/")]
+    return logs + others + as_outputs(outputs, _CONSOLE)
+
+
+def _arguments(site: Site) -> list[str]:
+    return strings(site.disk.data(site.folder / ".argv.json", witness=False))
+
+
+def _describe(site: Site, series: Series, facts: Facts) -> Account:
+    pairs = (argument.lstrip("+-").partition("=") for argument in _arguments(site))
+    given: dict[str, Any] = {key: literal(value) for key, equals, value in pairs if equals}
+    checkpoints, _ = families.guessed(site, families.candidates(site.folder))
+    by_name = {checkpoint.path.rpartition("/")[2]: checkpoint for checkpoint in checkpoints}
+    has_loss = "valid" in series.streams and "loss" in series.streams["valid"].columns
+    return Account(
+        checkpoints=checkpoints,
+        params=hydra_params(site) or given,
+        job=_job(site),
+        metric="valid.loss" if has_loss else None,
+        holds_best=site.folder / "best.th",
+        trainer_resumes=by_name.get("checkpoint.th"),
+    )
+
+
+TRAINER = Trainer(
+    name="dora",
+    looks_for="xps/SIG/.argv.json",
+    find=_find,
+    holds_run=_holds_run,
+    logs=_logs,
+    describe=_describe,
+    arguments=_arguments,
+    order=10,
+)

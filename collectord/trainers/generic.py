@@ -1,0 +1,170 @@
+"""Any other script: logs are found by their names and read by their looks, or as [sweep.layout] says."""
+
+import re
+from typing import Any
+
+from collectord.core.params import flattened
+from collectord.core.pickles import fields_of
+from collectord.core.progress import progress_of
+from collectord.core.records import Facts
+from collectord.core.runs import Checkpoint
+from collectord.core.scores import epochs_agree
+from collectord.core.series import Position, Series, is_finite, unit_of
+from collectord.core.text import natural_key
+from collectord.formats.console import console
+from collectord.formats.events import by_group, events
+from collectord.formats.format import Format
+from collectord.trainers.kit import families
+from collectord.trainers.kit.disk import Folder
+from collectord.trainers.kit.outputs import OUTPUT_FOLDER, as_outputs, event_files, is_events, is_stderr, job_of, rotated
+from collectord.trainers.kit.site import Site
+from collectord.trainers.kit.sniffing import EVENTS, LAUNCH_FOLDER, PART, format_of, is_surely_log, may_be_log, unrotated
+from collectord.trainers.kit.trainer import Account, Log, Trainer
+
+_PARAMS = re.compile(r"(?:config|cfg|args|params|hparams|hyperparameters|opts?|options|run_config)\.(?:json|ya?ml)")
+_RANK = re.compile(r"rank[-_]?(\d+)")
+_STAMP = re.compile(r"\d[\d_:T-]*\d|\d")
+_PHASE = re.compile(r"(?:train(?:ing)?|val|valid|validation|eval|test)(?![a-z])")
+# DETR, DeiT and MAE; timm. Their numbers are the log's epochs, from 0.
+_KNOWN_EPOCHS = re.compile(r"(?:^|/)(?:checkpointN\.pth|checkpoint-N\.pth(?:\.tar)?)$")
+_MAX_LOGS = 256
+_WRITE_LAG = 2.0
+
+
+def _parts(folder: Folder, depth: int = 3) -> list[Folder]:
+    names = [n for n in folder.folders if PART.match(n) or LAUNCH_FOLDER.match(n) or OUTPUT_FOLDER.match(n) or n == "runs"]
+    return [folder, *(part for name in sorted(names) if depth for part in _parts(folder.child(name), depth - 1))]
+
+
+def _logs(site: Site) -> list[Log]:
+    layout = site.layout
+    text = console(layout.axis, layout.regex, layout.done_text)
+    if layout.logs:
+        paths = [path for pattern in layout.logs for path in site.folder.glob(pattern)]
+    else:
+        paths = [part / name for part in _parts(site.folder) for name in part.files if is_surely_log(name) or may_be_log(name)]
+    paths = sorted({*paths, *site.ref.outputs}, key=natural_key)
+    if len(paths) > _MAX_LOGS:
+        site.disk.problems.append(f"{len(paths) - _MAX_LOGS:,} logs past the limit of {_MAX_LOGS} are not read")
+        paths = paths[-_MAX_LOGS:]
+    outputs = [path for path in paths if job_of(path.rpartition("/")[2])]
+    logs = _event_logs(site, [path for path in paths if is_events(path)])
+    seen = set()
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        base = unrotated(name)
+        if path in outputs or is_events(name) or (folder, base) in seen:
+            continue
+        seen.add((folder, base))
+        format = text if layout.regex else format_of(site.disk, path, layout.axis, text, bool(layout.logs))
+        if format:
+            logs += _pieces(site, path, base, format)
+    logs.sort(key=_exactness)
+    if layout.logs:
+        # Job outputs that the layout does not name are still searched for errors, and for the sign of the end.
+        unnamed = [site.folder / name for name in site.folder.files if job_of(name) or is_stderr(name)]
+        logs += as_outputs(set(unnamed) - set(paths), console(None, ("(?P<none>(?!))",), layout.done_text) if layout.done_text else None)
+    return logs + as_outputs(outputs, text)
+
+
+def _pieces(site: Site, path: str, base: str, format: Format) -> list[Log]:
+    """Files whose names differ only in a number or a time are the attempts of one log."""
+    rank = _RANK.search(base)
+    if rank and int(rank[1]):
+        return [Log(path, None, path)]
+    folder = path.rpartition("/")[0]
+    source = _STAMP.sub("N", f"{folder}/{base}".removeprefix(site.ref.folder + "/").lstrip("/"))
+    logs = [Log(path, format, source)] if path in site.ref.outputs else rotated(site.disk.folder(folder), base, format, source)
+    # train.csv and val.csv can both have a column called loss.
+    phase = _PHASE.match(base) if not format.is_console or base.endswith("jsonl") else None
+    for log in logs:
+        log.stream = phase[0] if phase else None
+    return logs
+
+
+def _event_logs(site: Site, paths: list[str]) -> list[Log]:
+    """Keras and others use the same tags in train/ and validation/, so the folder names the stream."""
+    by_phase: dict[str, list[Folder]] = {}
+    for folder in dict.fromkeys(path.rpartition("/")[0] for path in paths):
+        name = folder.rpartition("/")[2] if folder != site.ref.folder else ""
+        by_phase.setdefault(name if _PHASE.fullmatch(name) else "", []).append(site.disk.folder(folder))
+    logs = []
+    for phase, folders in by_phase.items():
+        format = events(phase, lambda tag, phase=phase: (phase, tag) if by_group(tag) else None) if phase else EVENTS  # type: ignore[misc]
+        logs += [log for log in event_files(folders, format, f"events {phase}".strip()) if log.path in paths]
+    return logs
+
+
+def _exactness(log: Log) -> int:
+    """Data files hold doubles, events hold float32, and a console prints a few digits."""
+    if is_events(log.path):
+        return 1
+    return 0 if re.search(r"\.(?:csv|tsv|jsonl?|ndjson)(?:\.|$)|(?:^|/)log\.txt", log.path) else 2
+
+
+def _params(site: Site, facts: Facts) -> dict[str, Any]:
+    params: dict[str, Any] = {}
+    for name in sorted(filter(_PARAMS.fullmatch, site.folder.files)):
+        params.update(flattened(fields_of(site.disk.data(site.folder / name))))
+    return {**params, **facts.params}
+
+
+def _tie(site: Site, family: list[Checkpoint], named_unit: str | None, series: Series, is_over: bool) -> str | None:
+    """Give a family its positions if its numbers are known to be the log's. Returns their unit."""
+    layout = site.layout
+    logged: dict[str, set[Position]] = {}
+    for stream in series.streams.values():
+        logged.setdefault(stream.axis.unit, set()).update(stream.positions)
+    unit, offset = named_unit, 0
+    if layout.checkpoint_unit:
+        unit, offset = unit_of(layout.checkpoint_unit), layout.checkpoint_offset
+    elif _KNOWN_EPOCHS.search(family[0].family) and min(logged.get("epoch", [1])) == 0 and family[-1].number <= max(logged["epoch"]) + 1:
+        unit = "epoch"
+    else:
+        unit = named_unit or (next(iter(logged)) if len(logged) == 1 else None)
+        if unit not in logged or unit == "row":
+            return None
+        numbers, positions = {c.number for c in family}, sorted(logged[unit or ""])
+        if unit == "step" and not numbers & logged[unit] and {number - 1 for number in numbers} & logged[unit]:
+            offset = -1
+        caught_up = is_over or family[-1].mtime >= site.disk.last_write - _WRITE_LAG
+        is_dense_step = unit == "step" and named_unit is not None
+        if not is_dense_step and not (epochs_agree(family, positions, caught_up) or offset and max(numbers) - 1 == positions[-1]):
+            return None
+    for checkpoint in family:
+        checkpoint.at = checkpoint.number + offset
+    return unit
+
+
+def _describe(site: Site, series: Series, facts: Facts) -> Account:
+    layout, params = site.layout, _params(site, facts)
+    account = Account(params=params)
+    total = params.get(layout.total) if isinstance(layout.total, str) else layout.total
+    if is_finite(total):
+        units = [stream.axis.unit for stream in series.streams.values()]
+        account.planned = {unit_of(layout.axis) if layout.axis else units[0] if units else "epoch": total}
+    elif layout.total and series.streams:
+        site.disk.problems.append(f"layout.total names the parameter {layout.total}, which is not a number in this run")
+    if layout.done_file or layout.done_text:
+        account.finished = facts.finished or any(map(site.folder.glob, layout.done_file))
+    declared = [path for pattern in layout.checkpoints for path in site.folder.glob(pattern)]
+    paths = declared if layout.checkpoints else families.candidates(site.folder)
+    account.checkpoints, named_units = families.guessed(site, paths, trusted=bool(layout.checkpoints))
+    progress = progress_of(series.streams, account.planned or facts.planned, params)
+    is_over = bool(account.finished) or (progress.total is not None and progress.done >= progress.total)
+    for name, named_unit in named_units.items():
+        family = sorted((c for c in account.checkpoints if c.family == name), key=lambda c: c.number)
+        unit = _tie(site, family, named_unit, series, is_over) if family else None
+        account.unit = account.unit or unit
+        for checkpoint in family if unit != account.unit else ():
+            checkpoint.at = None
+    return account
+
+
+TRAINER = Trainer(
+    name="generic",
+    looks_for="*.log, *.out, log.txt, *.jsonl, *.csv and TensorBoard event files",
+    logs=_logs,
+    describe=_describe,
+    order=100,
+)

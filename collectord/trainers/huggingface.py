@@ -1,0 +1,218 @@
+"""The Hugging Face Trainer, versions 4 and 5."""
+
+import math
+import re
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from collectord.core.metrics import Divergence
+from collectord.core.params import flattened
+from collectord.core.records import Facts, Recorder, Records, Table
+from collectord.core.runs import Progress
+from collectord.core.series import Axis, Series, Stream, is_finite, is_number
+from collectord.formats.dicts import START, find_dict
+from collectord.formats.events import events
+from collectord.formats.format import Format
+from collectord.formats.lines import lines_of
+from collectord.formats.rows import scalars
+from collectord.formats.values import Malformed, load_document, load_json
+from collectord.trainers.kit import families
+from collectord.trainers.kit.disk import Folder
+from collectord.trainers.kit.outputs import consoles, event_files
+from collectord.trainers.kit.site import Site
+from collectord.trainers.kit.trainer import Account, Log, Trainer
+
+_STATE = "trainer_state.json"
+_CHECKPOINT = re.compile(r"checkpoint-(\d{1,15})")
+_CONSOLE_ROW = re.compile(rb"\{'loss': [^{}]*'learning_rate': [^{}]*'epoch': ")
+_BY_STEP = Axis("step")
+# The console has no steps, and prints the epoch with too few digits to tell rows apart.
+_BY_EPOCH = Axis("epoch", inner="line")
+_SUMMARY = "summary"
+
+
+def _add(recorder: Recorder, record: dict[str, Any], axis: Axis) -> None:
+    """One entry of `log_history`. An evaluation after the end may be of the best model, so it is a result."""
+    row = scalars(record)
+    facts = recorder.facts
+    is_training = "loss" in row
+    if "train_runtime" in row or (facts.finished and not is_training):
+        facts.finished = True
+        facts.notes.setdefault("finished_at", row.get("step"))
+        facts.results.update({key: value for key, value in row.items() if key not in ("step", "epoch", "line")})
+    elif is_finite(row.get(axis.column)):
+        facts.finished = False
+        recorder.add("eval" if any(key.startswith("eval_") for key in row) else "train", axis, row)
+
+
+def _parse_state(data: bytes, recorder: Recorder) -> None:
+    state = load_document(data)
+    if not isinstance(state, dict) or not isinstance(state.get("log_history"), list):
+        raise Malformed("without a log_history")
+    for record in state.pop("log_history"):
+        if isinstance(record, dict):
+            _add(recorder, record, _BY_STEP)
+    recorder.facts.notes["state"] = scalars(state)
+
+
+def _parse_console(chunk: bytes, recorder: Recorder) -> None:
+    for line in lines_of(chunk):
+        found = find_dict(line, recorder) if "'epoch'" in line and START.search(line) else None
+        if found and any(key == "loss" or key.startswith(("eval_", "train_runtime")) for key in found[1]):
+            _add(recorder, {**found[1], "line": recorder.records.count + 1}, _BY_EPOCH)
+
+
+def _place(tag: str) -> tuple[str, str]:
+    """The names that `log_history` has."""
+    group, _, name = tag.partition("/")
+    if group == "train":
+        return (_SUMMARY if name.startswith("train_") or name == "total_flos" else "train"), name
+    return ("eval" if group == "eval" else _SUMMARY), tag.replace("/", "_", 1)
+
+
+def _on_text(recorder: Recorder, tag: str, text: str) -> None:
+    if tag.startswith("args"):
+        recorder.launch()
+        try:
+            arguments = load_json(text)
+        except Malformed:
+            return
+        recorder.facts.params = flattened(arguments) if isinstance(arguments, dict) else {}
+
+
+def _revise_events(records: Records) -> Records:
+    """Set apart what is not training: the closing summary, and evaluations from a file of their own."""
+    tables, facts = dict(records.tables), msgspec.structs.replace(records.facts, results={}, notes=dict(records.facts.notes))
+    train = tables.pop("train", None)
+    # Each evaluation also writes train/epoch.
+    rows = [row for row, loss in enumerate(train.columns.get("loss", ())) if loss is not None] if train else []
+    if train and rows:
+        tables = {"train": Table(train.axis, Stream(train.axis, train.columns).rows(rows).columns, [train.order[row] for row in rows]), **tables}
+    for name in (_SUMMARY,) if rows or facts.launches else (_SUMMARY, "eval"):
+        if table := tables.pop(name, None):
+            facts.results.update({key: values[-1] for key, values in table.columns.items() if values[-1] is not None})
+    if "train_runtime" in facts.results:
+        facts.finished, facts.notes["finished_at"] = True, facts.results["step"]
+    facts.results.pop("step", None)
+    return Records(tables, records.marks, records.count if tables else 0, facts, records.skipped)
+
+
+_STATE_FORMAT = Format("trainer_state", "document", _parse_state)
+_CONSOLE = Format("huggingface", "lines", _parse_console, is_console=True)
+_EVENTS = events("huggingface", _place, _on_text)
+
+
+def _holds_run(folder: Folder) -> bool:
+    if folder.files & {_STATE, "training_args.bin"}:
+        return True
+    saved = sorted(filter(_CHECKPOINT.fullmatch, folder.folders))
+    return any(folder.child(name).files & {_STATE, "training_args.bin"} for name in saved[:2])
+
+
+def _event_logs(folder: Folder) -> list[Log]:
+    holders = [folder, *(folder.child(name) for name in ("runs", "logs", "tensorboard"))]
+    return event_files([*holders, *(holder.child(name) for holder in holders[1:] for name in holder.folders)], _EVENTS)
+
+
+def _wrote(site: Site) -> bool:
+    """Before its first checkpoint, a run shows only in its events or its console."""
+    names = [name for name in site.folder.folders if _CHECKPOINT.fullmatch(name)]
+    if site.folder.files & {_STATE, "training_args.bin"} or any(
+        site.disk.stat(site.folder / f"{name}/{file}", witness=False) for name in names for file in (_STATE, "training_args.bin")
+    ):
+        return True
+    if any(b"args/text_summary" in site.head(log.path) for log in _event_logs(site.folder)[:1]):
+        return True
+    return any(_CONSOLE_ROW.search(site.head(log.path)) for log in consoles(site, None)[:4])
+
+
+def _logs(site: Site) -> list[Log]:
+    places = [(math.inf, site.folder / _STATE)] if _STATE in site.folder.files else []
+    for name in site.folder.folders:
+        if found := _CHECKPOINT.fullmatch(name):
+            places.append((int(found[1]), site.folder / f"{name}/{_STATE}"))
+    # The state is the last thing written, so the newest whole one belongs to the latest attempt.
+    states = [(int(status.st_mtime), step, path, status.st_size) for step, path in places if (status := site.disk.stat(path, witness=False))]
+    by_time, by_step = sorted(states, reverse=True), sorted(states, key=lambda state: state[1], reverse=True)
+    order = by_time if by_time and by_time[0][0] > by_step[0][0] + 2 else by_step
+    whole = next((path for _, _, path, size in order if _ends_whole(site, path, size)), order[0][2] if order else None)
+    logs = [Log(whole, _STATE_FORMAT, "state")] if whole else []
+    logs += [replace(log, revise=_revise_events) for log in _event_logs(site.folder)]
+    return logs + consoles(site, _CONSOLE, is_fallback=True)
+
+
+def _ends_whole(site: Site, path: str, size: int) -> bool:
+    folder = path.rpartition("/")[0]
+    if folder == site.folder.path:
+        return size > 0
+    return any(found.health == "whole" or _STATE not in (found.flaw or "") for found in site.checkpoint(folder, "numbered", required=[_STATE]))
+
+
+def _hidden_divergence(series: Series) -> Divergence | None:
+    """A NaN loss is logged as 0.0. The gradient norm is not finite either then, but alone that is only an overflow."""
+    train = series.streams.get("train")
+    if train is None or not {"loss", "grad_norm"} <= train.columns.keys():
+        return None
+    losses, norms = train.columns["loss"], train.columns["grad_norm"]
+    start = len(train)
+    while start and is_number(norm := norms[start - 1]) and not math.isfinite(norm):
+        start -= 1
+    if start == len(train) or losses[-1] != 0:
+        return None
+    last_finite = train.positions[start - 1] if start else None
+    return Divergence("train.grad_norm", str(norms[-1]), train.axis.unit, train.positions[start], last_finite)
+
+
+def _describe(site: Site, series: Series, facts: Facts) -> Account:
+    state, params = facts.notes.get("state", {}), facts.params
+    checkpoints = families.exact(site, site.folder, _CHECKPOINT, required=[_STATE])
+    checkpoints = [checkpoint for checkpoint in checkpoints if not checkpoint.path.endswith("training_args.bin")]
+    saved = [checkpoint for checkpoint in checkpoints if checkpoint.role == "numbered"]
+    best = str(state.get("best_model_checkpoint")).rstrip("/").rpartition("/")[2]
+    for checkpoint in saved:
+        checkpoint.read_back = checkpoint.path.rpartition("/")[2] == best or not state
+        checkpoint.resumable = any("optim" in name for name in site.contents.get(checkpoint.path, ()))
+    steps = [stream.positions[-1] for stream in series.streams.values() if stream.axis.unit == "step"]
+    finished_at = facts.notes.get("finished_at")
+    done = max([*steps, *(step for step in (state.get("global_step"), finished_at) if is_finite(step))], default=0)
+    total = next((n for n in (params.get("max_steps"), state.get("max_steps")) if is_finite(n) and n > 0), None)
+    # With only its checkpoints to read, the closing summary never shows.
+    finished = facts.finished and (not is_finite(finished_at) or finished_at >= done)
+    if not finished and total and not facts.launches and not consoles(site, None):
+        finished = done >= total
+    metric, higher = params.get("metric_for_best_model"), params.get("greater_is_better")
+    evaluated = series.streams.get("eval")
+    if not isinstance(metric, str):
+        metric, higher = _best_by(evaluated, state), None
+    return Account(
+        checkpoints=checkpoints,
+        unit="step",
+        params=params or {key: state[key] for key in ("max_steps", "num_train_epochs", "train_batch_size") if key in state},
+        progress=Progress("step", done, total) if steps or state or not series.streams else None,
+        finished=finished,
+        metric=f"eval.eval_{metric.removeprefix('eval_')}" if metric else None,
+        goal=None if not isinstance(higher, bool) else "max" if higher else "min",
+        divergence=_hidden_divergence(series),
+        trainer_resumes=max(saved, key=lambda checkpoint: checkpoint.number, default=None),
+    )
+
+
+def _best_by(evaluated: Stream | None, state: dict[str, Any]) -> str | None:
+    """The state does not name the metric that it ranks by, but it has that metric's best value."""
+    columns = evaluated.columns if evaluated else {}
+    best = state.get("best_metric")
+    named = [name for name, values in columns.items() if name.startswith("eval_") and is_finite(best) and best in values]
+    return named[0] if len(named) == 1 else "loss" if "eval_loss" in columns else None
+
+
+TRAINER = Trainer(
+    name="huggingface",
+    looks_for="trainer_state.json, checkpoint-N/ or the Trainer's event files",
+    holds_run=_holds_run,
+    wrote=_wrote,
+    logs=_logs,
+    describe=_describe,
+    order=55,
+)

@@ -1,0 +1,74 @@
+"""Hydra, with or without submitit. It only launches, so another trainer reads what the script wrote."""
+
+import posixpath
+import re
+
+from collectord.core.failures import diagnose
+from collectord.core.pickles import Foreign, fields_of
+from collectord.core.records import Facts
+from collectord.core.runs import Ending
+from collectord.core.series import Series
+from collectord.core.text import excerpt
+from collectord.formats.console import console
+from collectord.trainers import recognise
+from collectord.trainers.kit.disk import join
+from collectord.trainers.kit.hydra import hydra_file, hydra_params, strings
+from collectord.trainers.kit.outputs import as_outputs
+from collectord.trainers.kit.site import Site
+from collectord.trainers.kit.trainer import Account, Log, Trainer
+
+_ORDER = 30
+_JOB_ID = re.compile(r"^  job:\n(?:    .*\n)*?    id: ['\"]?(\d+(?:_\d+)?)['\"]?\s*$", re.MULTILINE)
+_FAILED = 2
+
+
+def _submitit_files(site: Site) -> tuple[str, str] | None:
+    """The job's id, and what the names of its files start with."""
+    found = _JOB_ID.search(site.disk.text(site.folder / ".hydra/hydra.yaml", witness=not site.folder.files).replace("\r", ""))
+    if found is None or not site.ref.folder:
+        return None
+    launcher = join(posixpath.dirname(site.ref.folder), ".submitit")
+    # The basic launcher numbers its jobs from 0, and those are not Slurm's.
+    is_submitted = site.disk.stat(f"{launcher}/{found[1]}", witness=False)
+    return (found[1], f"{launcher}/{found[1]}/{found[1]}_0") if is_submitted else None
+
+
+def _logs(site: Site) -> list[Log]:
+    logs = recognise(site, after=_ORDER).logs(site)
+    if submitit := _submitit_files(site):
+        # These repeat the job's own log, so they are read for rows only if it has none.
+        logs += as_outputs([f"{submitit[1]}_log.out", f"{submitit[1]}_log.err"], console(), is_fallback=True)
+    return logs
+
+
+def _raised(site: Site, path: str) -> Ending | None:
+    """Hydra catches the job's exception and returns it, so submitit reports success. Only the result knows."""
+    result = site.disk.data(path)
+    fields = fields_of(result[1]) if isinstance(result, tuple) and len(result) == 2 else {}
+    status, error = fields.get("status"), fields.get("_return_value")
+    if not isinstance(status, Foreign) or status.args != (_FAILED,):
+        return None
+    said = "the job raised an exception"
+    if isinstance(error, Foreign):
+        said = ": ".join([error.origin[1], *(argument for argument in error.args if isinstance(argument, str))])
+    ending, _ = diagnose(posixpath.basename(path), said)
+    return ending or Ending("failed", "exception", f"{posixpath.basename(path)}: {excerpt(said)}")
+
+
+def _describe(site: Site, series: Series, facts: Facts) -> Account:
+    account = recognise(site, after=_ORDER).describe(site, series, facts)
+    account.params = {**account.params, **hydra_params(site)}
+    if submitit := _submitit_files(site):
+        account.job, account.ending = submitit[0], _raised(site, f"{submitit[1]}_result.pkl")
+    return account
+
+
+TRAINER = Trainer(
+    name="hydra",
+    looks_for=".hydra/config.yaml",
+    holds_run=lambda folder: ".hydra" in folder.folders,
+    logs=_logs,
+    describe=_describe,
+    arguments=lambda site: strings(hydra_file(site, "overrides")),
+    order=_ORDER,
+)

@@ -1,0 +1,112 @@
+"""instpred, and the family that logs `__log__:{...}` lines beside a params.pkl, such as MUSE and XLM."""
+
+import re
+
+from collectord.core.names import DEFAULT_STREAM
+from collectord.core.params import flattened
+from collectord.core.pickles import fields_of
+from collectord.core.records import TORN, Facts, Recorder
+from collectord.core.runs import Role, RunRef
+from collectord.core.series import Series, is_finite
+from collectord.formats.format import Format
+from collectord.formats.lines import lines_of
+from collectord.formats.rows import add_row, scalars, shape_of
+from collectord.formats.values import Malformed, load_json
+from collectord.trainers.kit import families
+from collectord.trainers.kit.disk import Folder
+from collectord.trainers.kit.outputs import consoles, rotated
+from collectord.trainers.kit.site import Site
+from collectord.trainers.kit.trainer import Account, Log, Trainer
+
+_TAG = "__log__:"
+_MODEL = r"model_(\d{1,15})ep\.net"
+_OWN: dict[str, Role] = {"checkpoint.pth.tar": "trainer", "model_best.pth.tar": "trainer", "checkpoint.temp": "temporary"}
+_MAX_DEPTH = 8
+
+
+def _parse(chunk: bytes, recorder: Recorder) -> None:
+    for line in lines_of(chunk):
+        for text in line.split(_TAG)[1:]:
+            try:
+                record = load_json(text)
+                if not isinstance(record, dict):
+                    raise Malformed(TORN)
+                row = scalars(record)
+                add_row(recorder, row, shape_of(tuple(row), "n_iter"))
+            except Malformed as error:
+                recorder.skip(str(error))
+        if "= Initialized logger =" in line:
+            recorder.launch()
+
+
+_FORMAT = Format("__log__", "lines", _parse, is_console=True)
+
+
+def _find(folder: Folder) -> list[RunRef] | None:
+    if not {"logs", "results"} <= folder.folders:
+        return None
+    logs, runs = folder.child("logs"), []
+    pending = [(logs, 0)]
+    for below, depth in pending:
+        if "params.pkl" in below.files:
+            relative = below.path.removeprefix(logs.path).lstrip("/")
+            runs.append(RunRef(folder / (relative or "logs"), below.path, "instpred", declared=folder / f"results/{relative}".rstrip("/")))
+        if depth < _MAX_DEPTH:
+            pending += [(below.child(name), depth + 1) for name in below.folders - below.links]
+    return runs or None
+
+
+def _wrote(site: Site) -> bool:
+    if "train.log" not in site.folder.files:
+        return "params.pkl" in site.folder.files and len(site.folder.files) == 1
+    return bool(re.search(rb"__log__:|= Initialized logger =", site.head(site.folder / "train.log")))
+
+
+def _logs(site: Site) -> list[Log]:
+    logs = rotated(site.folder, "train.log", _FORMAT)
+    # The other ranks write train.log-1 and so on.
+    return logs + consoles(site, None, but=[log.path for log in logs])
+
+
+def _describe(site: Site, series: Series, facts: Facts) -> Account:
+    params = flattened(fields_of(site.disk.data(site.folder / "params.pkl"))) if "params.pkl" in site.folder.files else {}
+    stream = series.streams.get(DEFAULT_STREAM)
+    losses = [(DEFAULT_STREAM, name) for name in (stream.columns if stream else ()) if name.endswith("_ae_loss_values")]
+    if not (site.ref.declared or losses or "nEpoches" in params):
+        return Account(checkpoints=families.guessed(site, families.candidates(site.folder))[0], params=params, started=bool(facts.launches or stream))
+    results = site.disk.folder(site.ref.declared) if site.ref.declared else site.folder
+    checkpoints = families.exact(site, results, re.compile(_MODEL), _OWN, resumable=False)
+    if site.ref.declared and not any(checkpoint.role == "numbered" for checkpoint in checkpoints):
+        # Without its sub-folder option, it glues the model's name onto the folder's.
+        beside = site.disk.folder(results.path.rpartition("/")[0])
+        for name in sorted(beside.files):
+            if name.startswith(results.name) and (found := re.fullmatch(_MODEL, name[len(results.name) :])):
+                epoch = int(found[1])
+                checkpoints += site.checkpoint(beside / name, "numbered", _MODEL, epoch, epoch, resumable=False)
+    rolling = next((c for c in checkpoints if c.path == results / "checkpoint.pth.tar"), None)
+    if rolling:
+        rolling.resumable = "params.pkl" in site.folder.files and not rolling.slimmed
+    total = params.get("nEpoches")
+    return Account(
+        checkpoints=checkpoints,
+        unit="epoch",
+        params=params,
+        planned={"epoch": total} if is_finite(total) else {},
+        finished="HALT" in results.files,
+        metric="val_ae_loss_values",
+        goal="min",
+        losses=losses,
+        holds_best=results / "model_best.pth.tar",
+        trainer_resumes=rolling,
+    )
+
+
+TRAINER = Trainer(
+    name="instpred",
+    looks_for="params.pkl, or `__log__:` lines in train.log",
+    find=_find,
+    holds_run=lambda folder: "params.pkl" in folder.files,
+    wrote=_wrote,
+    logs=_logs,
+    describe=_describe,
+)

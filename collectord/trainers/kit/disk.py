@@ -1,0 +1,188 @@
+"""A read-only view of a sweep that remembers what it has looked at.
+
+Whatever was listed, read or found absent becomes a witness. While no witness has changed, nothing that
+was concluded from them has either, so an unchanged run costs a few `stat` calls.
+"""
+
+import os
+import stat
+import time
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from collectord.checkpoints.structure import open_regular
+from collectord.core.pickles import load_data
+from collectord.core.text import natural_key
+from collectord.core.yaml import load_yaml
+from collectord.formats.values import load_document
+from collectord.store.witness import ABSENT, Stamp, Witnesses, is_recent, listing_stamp, stamp_of, testimony
+
+MAX_SMALL_FILE = 8 << 20
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder and name else folder or name
+
+
+@dataclass
+class Folder:
+    disk: "Disk"
+    path: str
+    # A link counts as what it points to; one that dangles is only in `links`.
+    files: set[str] = field(default_factory=set)
+    folders: set[str] = field(default_factory=set)
+    links: set[str] = field(default_factory=set)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    def __truediv__(self, name: str) -> str:
+        return join(self.path, name)
+
+    def child(self, name: str) -> "Folder":
+        """A subfolder; an empty one, at no cost, if there is none."""
+        return self.disk.folder(self / name) if name in self.folders else Folder(self.disk, self / name)
+
+    def glob(self, pattern: str) -> list[str]:
+        """Paths of files and folders, relative to the sweep."""
+        return sorted(set(self._glob(pattern.strip("/").split("/"), 0)), key=natural_key)
+
+    def _glob(self, parts: list[str], depth: int) -> list[str]:
+        if not parts:
+            return [self.path]
+        first, rest = parts[0], parts[1:]
+        if first in (".", ".."):
+            path = os.path.normpath(self / first)
+            return self.disk.folder("" if path == "." else path)._glob(rest, depth)
+        if first == "**":
+            below = [name for name in self.folders - self.links if name[0] != "."] if depth < 8 else []
+            return self._glob(rest or ["*"], depth) + [p for name in below for p in self.child(name)._glob(parts, depth + 1)]
+        pool = self.folders if rest else self.files | self.folders
+        names = [n for n in pool if n == first or (fnmatchcase(n, first) and (n[0] != "." or first[0] == "."))]
+        return [path for name in names for path in (self.child(name)._glob(rest, depth) if rest else [self / name])]
+
+
+class Disk:
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self.errors: list[str] = []
+        self.problems: list[str] = []
+        self.last_write = 0.0
+        # False when something may change without its stamp changing, so the next pass must look again.
+        self.settled = True
+        self.audience = 0o044
+        self.group: int | None = None
+        self._stamps: dict[str, Stamp] = {}
+        self._folders: dict[str, Folder] = {}
+
+    def absolute(self, path: str) -> str:
+        return f"{self.root}/{path}"
+
+    def witnesses(self) -> Witnesses:
+        return testimony(self._stamps, self.settled and not self.errors)
+
+    def witness(self, path: str, status: os.stat_result | None) -> None:
+        self._stamps.setdefault(path, stamp_of(status) if status else ABSENT)
+
+    def forget(self, folder: str) -> None:
+        """Stop depending on a folder and all below it."""
+        while self._stamps and (last := next(reversed(self._stamps))) and f"{last}/".startswith(f"{folder}/"):
+            del self._stamps[last]
+            self._folders.pop(last, None)
+
+    def fail(self, path: str, error: OSError) -> None:
+        self.errors.append(f"{path or '.'}: {error.strerror}")
+
+    def listed(self) -> list[Folder]:
+        return list(self._folders.values())
+
+    def stat(self, path: str, witness: bool = True) -> os.stat_result | None:
+        """None if it is absent. Any other failure is also noted in `errors`."""
+        status = None
+        try:
+            status = os.stat(f"{self.root}/{path}")
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except OSError as error:
+            self.fail(path, error)
+        if witness:
+            self.witness(path, status)
+        if status:
+            if not stat.S_ISDIR(status.st_mode):
+                self.last_write = max(self.last_write, status.st_mtime)
+            elif is_recent(status, time.time_ns()):
+                self.settled = False
+        return status
+
+    def restrict(self, status: os.stat_result) -> None:
+        """Note who may read a file, or enter a folder, that ends up in the output."""
+        allowed = (status.st_mode & 0o011) << 2 if stat.S_ISDIR(status.st_mode) else status.st_mode & 0o044
+        if not allowed & 0o004:
+            if self.group not in (None, status.st_gid):
+                allowed = 0
+            self.group = status.st_gid
+        self.audience &= allowed
+
+    def folder(self, path: str) -> Folder:
+        if path in self._folders:
+            return self._folders[path]
+        folder = self._folders[path] = Folder(self, path)
+        if path:
+            status = self.stat(path)
+            if status is None or not stat.S_ISDIR(status.st_mode):
+                return folder
+            self.restrict(status)
+        names = []
+        try:
+            with os.scandir(f"{self.root}/{path}") as entries:
+                for entry in entries:
+                    names.append(entry.name)
+                    if entry.is_symlink():
+                        folder.links.add(entry.name)
+                        if not os.path.exists(entry.path):
+                            continue
+                    if entry.is_file():
+                        folder.files.add(entry.name)
+                    elif entry.is_dir():
+                        folder.folders.add(entry.name)
+        except FileNotFoundError:
+            self.settled = False
+        except OSError as error:
+            self.fail(path, error)
+        if not path:
+            self._stamps[""] = listing_stamp(names)
+        return folder
+
+    def head(self, path: str, size: int, witness: bool = True) -> bytes | None:
+        status = self.stat(path, witness)
+        if status is None or not stat.S_ISREG(status.st_mode):
+            return None
+        self.restrict(status)
+        try:
+            with open_regular(self.absolute(path)) as file:
+                return file.read(min(size, status.st_size + 1))
+        except FileNotFoundError:
+            self.settled = False
+        except OSError as error:
+            self.fail(path, error)
+        return None
+
+    def text(self, path: str, witness: bool = True) -> str:
+        return (self.head(path, MAX_SMALL_FILE, witness) or b"").decode("utf-8-sig", "replace")
+
+    def data(self, path: str, witness: bool = True) -> Any:
+        """A small YAML, JSON or pickle file. None, with a problem if it exists, when it cannot be understood."""
+        raw = self.head(path, MAX_SMALL_FILE + 1, witness)
+        if raw is None:
+            return None
+        try:
+            if len(raw) > MAX_SMALL_FILE:
+                raise ValueError("past the limit of 8 MiB")
+            if path.endswith(".pkl"):
+                return load_data(raw)
+            return load_document(raw) if path.endswith(".json") else load_yaml(raw.decode("utf-8-sig", "replace"))
+        except ValueError as error:
+            self.problems.append(f"{path}: {error}")
+            return None

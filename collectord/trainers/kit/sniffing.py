@@ -1,0 +1,88 @@
+"""Which files of an unknown script are logs, and in what format."""
+
+import re
+
+from collectord.core.records import Recorder, Records
+from collectord.formats.console import console
+from collectord.formats.events import events
+from collectord.formats.format import Format
+from collectord.formats.history import history
+from collectord.formats.table import header_of, table
+from collectord.trainers.kit.disk import Disk, Folder
+from collectord.trainers.kit.outputs import CONSOLE_NAME, is_events
+from collectord.trainers.kit.site import sniff
+
+# Subfolders that are a part of a run, and not runs of their own.
+PART = re.compile(
+    r"(?:logs?|tb|tb_logs?|tblogs?|tensorboard(?:_logs?)?|tf_?logs?|tfevents|events|summar(?:y|ies)|train(?:ing)?"
+    r"|val|valid|validation|eval|test|metrics|vis_data)$"
+)
+# What SummaryWriter and mmengine call the folder of one launch.
+LAUNCH_FOLDER = re.compile(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_|\d{8}_\d{6}$")
+ROTATION = re.compile(r"(?:\.\d{1,4}|[-.]\d[\d_-]{7,})?(?:\.gz)?$")
+EVENTS = events()
+
+_SNIFF_BYTES = 1 << 14
+_LOG_WORD = re.compile(r"(?<![a-z])(?:log|logs|metrics?|history|scalars|stats|progress|summary|results?)(?![a-z])|log$", re.I)
+_NOT_A_LOG = re.compile(
+    r"(?<![a-z])(?:data|dataset|labels?|pred\w*|vocab|merges|tokenizer\w*|requirements|readme|license|config|args|params"
+    r"|samples?|submission|manifest|annotations?|hyps?|refs?|sweep|changelog|notes?)(?![a-z])",
+    re.IGNORECASE,
+)
+_TEXT = re.compile(r"(.+)\.(csv|tsv|jsonl|ndjson|json|txt)$", re.IGNORECASE)
+
+
+def unrotated(name: str) -> str:
+    bare = name[: ROTATION.search(name).start()]  # type: ignore[union-attr]
+    return bare if CONSOLE_NAME.search(bare) or _TEXT.match(bare) else name
+
+
+def is_surely_log(name: str) -> bool:
+    bare = unrotated(name)
+    return bool(CONSOLE_NAME.search(bare)) or is_events(name) or bare in ("log.txt", "log", "metrics.csv", "metrics.jsonl")
+
+
+def may_be_log(name: str) -> bool:
+    found = _TEXT.match(unrotated(name))
+    if found is None or name[0] == ".":
+        return False
+    return bool(_LOG_WORD.search(found[1])) or (found[2] != "json" and not _NOT_A_LOG.search(found[1]))
+
+
+def format_of(disk: Disk, path: str, axis: str | None, text: Format, declared: bool = False) -> Format | None:
+    """`text` is the format for plain logs. A file whose name is doubtful must show a row near its start."""
+    name = unrotated(path.rpartition("/")[2])
+    if is_events(name):
+        return EVENTS
+    found = _TEXT.match(name)
+    if found is None:
+        return text
+    kind, is_named = found[2].lower(), declared or bool(_LOG_WORD.search(found[1]))
+    if kind == "txt" and (declared or is_surely_log(name)):
+        return text
+    head = sniff(disk, path, _SNIFF_BYTES)
+    start = head.decode("utf-8-sig", "replace").lstrip()
+    if kind in ("csv", "tsv"):
+        is_table = is_named and (declared or not start or any(header_of(line, axis) for line in start.splitlines()[:20]))
+        return table(axis) if is_table or _has_positions(table(axis), head) else None
+    if kind == "json" and (start.startswith("[") or re.match(r'\{\s*"[^"]+"\s*:\s*\[', start)):
+        return history(1) if is_named and re.search("history|metrics|log", found[1]) or declared else None
+    if kind == "json" and not re.match(r"\{.*\}\s*(?:\n|$)", start):
+        return None
+    if kind != "txt" and is_named and (kind != "json" or _has_positions(text, head) or not start):
+        return console(axis, numbered=kind != "json")
+    return text if is_named and kind == "txt" or _has_positions(text, head) else None
+
+
+def _has_positions(format: Format, head: bytes) -> bool:
+    recorder = Recorder(Records())
+    format.parse(head[: head.rfind(b"\n") + 1], recorder)
+    recorder.flush()
+    return any(table.axis.column != "row" for table in recorder.records.tables.values())
+
+
+def has_logs(folder: Folder) -> bool:
+    if any(map(is_surely_log, folder.files)):
+        return True
+    doubtful = sorted(filter(may_be_log, folder.files))[:8]
+    return any(format_of(folder.disk, folder / name, None, console()) for name in doubtful)

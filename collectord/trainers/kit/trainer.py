@@ -1,0 +1,83 @@
+"""What a trainer's file provides."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from collectord.core.metrics import Column, Divergence
+from collectord.core.names import Goal
+from collectord.core.records import Facts, Records
+from collectord.core.runs import Checkpoint, Ending, Progress, RunRef
+from collectord.core.series import Position, Series
+from collectord.formats.format import Format
+from collectord.trainers.kit.disk import Folder
+from collectord.trainers.kit.site import Site
+
+
+@dataclass(slots=True)
+class Log:
+    path: str
+    # None for an output that is only searched for errors.
+    format: Format | None
+    # Files of one source continue each other, in the order given. Sources come most exact first.
+    source: str = "log"
+    # False for the rest of a rotated log.
+    begins_attempt: bool = True
+    job: str | None = None
+    is_stderr: bool = False
+    # Its rows count only if no other source has any.
+    is_fallback: bool = False
+    # A name for the rows that do not name their own stream.
+    stream: str | None = None
+    # Corrects the file's records before the series rules apply. It must not change its argument.
+    revise: Callable[[Records], Records] | None = None
+
+
+@dataclass(slots=True)
+class Account:
+    """What a trainer knows about a run beside its series. Whatever is left None is worked out from those."""
+
+    checkpoints: list[Checkpoint] = field(default_factory=list)
+    # The unit of the checkpoints' `at`.
+    unit: str | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    # Paths that the run may load, where `params` does not show them all.
+    references: tuple[str, ...] | None = None
+    planned: dict[str, Position] = field(default_factory=dict)
+    progress: Progress | None = None
+    # Whether the trainer's own sign of completion is there. None if it has none.
+    finished: bool | None = None
+    started: bool | None = None
+    attempts: int = 0
+    stage: str | None = None
+    job: str | None = None
+    metric: str | None = None
+    goal: Goal | None = None
+    losses: list[Column] | None = None
+    divergence: Divergence | None = None
+    ending: Ending | None = None
+    results: dict[str, Any] = field(default_factory=dict)
+    # The file in which the trainer keeps the weights that are best by its own metric.
+    holds_best: str | None = None
+    resume_from: str | None = None
+    # The checkpoint that the trainer would pick by itself, whole or not.
+    trainer_resumes: Checkpoint | None = None
+
+
+@dataclass(frozen=True)
+class Trainer:
+    name: str
+    # For the message that nothing was recognised.
+    looks_for: str
+    logs: Callable[[Site], list[Log]]
+    describe: Callable[[Site, Series, Facts], Account]
+    # The runs in a folder that has this trainer's layout for a whole sweep; None if it has not.
+    find: Callable[[Folder], list[RunRef] | None] | None = None
+    # Whether a folder is one run of this trainer, by the names in it alone.
+    holds_run: Callable[[Folder], bool] | None = None
+    # The same for a folder already known to be a run, where names are not enough.
+    wrote: Callable[[Site], bool] | None = None
+    # The command-line arguments that start a run, for `jobs submit`.
+    arguments: Callable[[Site], list[str]] | None = None
+    # Lower is asked first.
+    order: int = 50

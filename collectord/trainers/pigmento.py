@@ -1,0 +1,107 @@
+"""The worker that logs through pigmento: `[00:00:02] |Worker| [epoch 2] loss 2.9214, ...`."""
+
+import re
+
+from collectord.core.params import flattened
+from collectord.core.records import MAX_LINE, TORN, Facts, Recorder, Row
+from collectord.core.runs import Progress
+from collectord.core.series import Axis, Series, is_finite
+from collectord.formats.format import Format
+from collectord.formats.lines import lines_of
+from collectord.formats.values import Malformed, load_json, number
+from collectord.trainers.kit import families
+from collectord.trainers.kit.outputs import consoles, rotated
+from collectord.trainers.kit.site import Site
+from collectord.trainers.kit.trainer import Account, Log, Trainer
+
+_CHECKPOINT = re.compile(r"epoch_(\d{1,15})\.bin")
+_PREFIX = re.compile(r"\[\d+:\d\d:\d\d\] (?:\|\w+\| )*")
+_RECORD = re.compile(r"\[(?:epoch (\d{1,15})|test)\] (.*)")
+_TRAINING = Axis("epoch", inner="step")
+_VALIDATION = Axis("epoch")
+
+
+def _parse(chunk: bytes, recorder: Recorder) -> None:
+    memo = recorder.memo
+    for line in lines_of(chunk):
+        *before, message = _PREFIX.split(line.rstrip())
+        if not before:
+            if memo.get("dump") and len(memo["dump"]) < MAX_LINE:
+                memo["dump"] += line
+                if message == "}":
+                    _launch(memo.pop("dump"), recorder)
+            continue
+        if any(map(_RECORD.match, before)):
+            recorder.skip(TORN)
+        memo["dump"] = "{" if message == "{" else None
+        if found := _RECORD.match(message):
+            _add(found, recorder)
+        elif message.startswith(("Training Ended", "Early Stop")):
+            recorder.facts.finished = True
+
+
+def _launch(dump: str, recorder: Recorder) -> None:
+    try:
+        params = flattened(load_json(dump))
+    except Malformed:
+        return
+    first, epochs = params.get("exp.policy.epoch_start", 0), params.get("exp.policy.epoch")
+    # A launch that only tests or exports leaves the training as it was.
+    if is_finite(first) and is_finite(epochs) and "train" in str(params.get("exp.mode", "train")):
+        recorder.launch()
+        recorder.resume("epoch", first)
+        recorder.facts.params, recorder.facts.planned, recorder.facts.results = params, {"epoch": first + epochs}, {}
+
+
+def _add(found: re.Match[str], recorder: Recorder) -> None:
+    pairs = (pair.strip().rpartition(" ") for pair in found[2].split(","))
+    row: Row = {name.rstrip(":"): value for name, _, text in pairs if name and (value := number(text)) is not None}
+    if not row:
+        return
+    if found[1] is None:
+        recorder.facts.results.update({f"test.{name}": value for name, value in row.items()})
+    elif is_finite(row.get("step")):
+        recorder.add("train", _TRAINING, {**row, "epoch": int(found[1])})
+    else:
+        recorder.add("valid", _VALIDATION, {**row, "epoch": int(found[1])})
+
+
+_FORMAT = Format("pigmento", "lines", _parse, is_console=True)
+
+
+def _wrote(site: Site) -> bool:
+    logs = rotated(site.folder, "exp.log", _FORMAT)
+    return bool(logs) and ("candidates.json" in site.folder.files or b"|Worker|" in site.head(logs[0].path))
+
+
+def _logs(site: Site) -> list[Log]:
+    logs = rotated(site.folder, "exp.log", _FORMAT)
+    return logs + consoles(site, None, but=[log.path for log in logs])
+
+
+def _describe(site: Site, series: Series, facts: Facts) -> Account:
+    checkpoints = families.exact(site, site.folder, _CHECKPOINT)
+    candidates = site.disk.data(site.folder / "candidates.json") if "candidates.json" in site.folder.files else []
+    for checkpoint in checkpoints:
+        # While the list cannot be read, any of them may be on it.
+        checkpoint.read_back = not isinstance(candidates, list) or checkpoint.number in candidates
+    validated = series.streams.get("valid")
+    return Account(
+        checkpoints=checkpoints,
+        unit="epoch",
+        params=facts.params,
+        progress=Progress("epoch", validated.positions[-1] + 1 if validated else 0, facts.planned.get("epoch")),
+        finished=facts.finished,
+        metric="valid.loss",
+        goal="min",
+    )
+
+
+TRAINER = Trainer(
+    name="pigmento",
+    looks_for="exp.log with |Worker| lines",
+    holds_run=lambda folder: "exp.log" in folder.files,
+    wrote=_wrote,
+    logs=_logs,
+    describe=_describe,
+)

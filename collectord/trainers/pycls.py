@@ -1,0 +1,121 @@
+"""pycls, and its sweep launcher."""
+
+import re
+from typing import Any
+
+from collectord.core.params import flattened, literal
+from collectord.core.records import Facts
+from collectord.core.runs import Progress, RunRef
+from collectord.core.series import Series, is_finite
+from collectord.formats.json_stats import TAG
+from collectord.trainers.kit import families
+from collectord.trainers.kit.disk import Folder
+from collectord.trainers.kit.outputs import consoles
+from collectord.trainers.kit.site import Site
+from collectord.trainers.kit.tagged import latest_cfg, start_of_log, stats_logs
+from collectord.trainers.kit.trainer import Account, Log, Trainer
+
+_CHECKPOINT = re.compile(r"model_epoch_(\d{4,15})\.pyth")
+_SUMMARY_LINE = re.compile(r"""^['"]?(.+?)\.yaml['"]?: +(.*(?:\n .*)*)""", re.MULTILINE)
+_SAMPLED = re.compile(r"([A-Z][\w.]*) +(\[[^\]]*\]|\S+)")
+_JOB = re.compile(r'"SLURM_(ARRAY_JOB|ARRAY_TASK|JOB)_ID": "(\d+)"')
+
+
+def _find(folder: Folder) -> list[RunRef] | None:
+    if not folder.files & {"sweep_cfg.yaml", "cfgs_summary.yaml"} and "cfgs" not in folder.folders:
+        return None
+    declared = {name.removesuffix(".yaml") for name in folder.child("cfgs").files if name.endswith(".yaml")}
+    logs = folder.child("logs")
+    if "sweep_cfg.yaml" not in folder.files and not (declared and all(name.isdigit() for name in declared)):
+        return None
+    names = declared | {name for name in logs.folders if name != "sbatch" and name[0] != "."}
+    summary = folder.disk.text(folder / "cfgs_summary.yaml") if "cfgs_summary.yaml" in folder.files else ""
+    sampled = {name: " ".join(text.split()).strip("'\"") for name, text in _SUMMARY_LINE.findall(summary)}
+    return [RunRef(folder / name, logs / name, "pycls", declared=sampled.get(name, ""), dropped=bool(declared) and name not in declared) for name in names] or None
+
+
+def _wrote(site: Site) -> bool:
+    head = start_of_log(site)
+    return "model.pyth" in site.folder.files or (TAG in head and not re.search(rb'"(?:gpu_mem|RAM|dt_net)"', head))
+
+
+def _beside_logs(site: Site, path: str) -> str | None:
+    """A path in the sweep that launched this run."""
+    sweep, logs, _ = f"/{site.ref.folder}".rpartition("/logs/")
+    return f"{sweep}/{path}".lstrip("/") if logs else None
+
+
+def _job(site: Site) -> str | None:
+    """SLURM.txt gains a block with each attempt. It changes only when stdout.log is about to."""
+    if "SLURM.txt" not in site.folder.files:
+        return None
+    text = site.disk.text(site.folder / "SLURM.txt", witness="stdout.log" not in site.folder.files)
+    ids = dict(_JOB.findall(text[text.rfind("{") :]) or _JOB.findall(text))
+    return f"{ids['ARRAY_JOB']}_{ids['ARRAY_TASK']}" if ids.keys() >= {"ARRAY_JOB", "ARRAY_TASK"} else ids.get("JOB")
+
+
+def _logs(site: Site) -> list[Log]:
+    logs = stats_logs(site.folder)
+    logs += consoles(site, None, but=[log.path for log in logs])
+    job = site.noted["job"] = _job(site)
+    if job and (launcher := _beside_logs(site, f"logs/sbatch/{job}.out")):
+        logs.append(Log(launcher, None, "launcher", job=job))
+    return logs
+
+
+def _cfg(site: Site, facts: Facts) -> dict[str, Any]:
+    if cfg := latest_cfg(facts):
+        return cfg
+    declared = _beside_logs(site, f"cfgs/{site.folder.name}.yaml")
+    path = site.folder / "config.yaml" if "config.yaml" in site.folder.files else declared
+    found = site.disk.data(path) if path else None
+    return found if isinstance(found, dict) else {}
+
+
+def _setting(cfg: dict[str, Any], section: str, key: str) -> Any:
+    return cfg[section].get(key) if isinstance(cfg.get(section), dict) else None
+
+
+def _describe(site: Site, series: Series, facts: Facts) -> Account:
+    cfg = _cfg(site, facts)
+    total = facts.planned.get("epoch") or _setting(cfg, "OPTIM", "MAX_EPOCH")
+    total = total if is_finite(total) else None
+    # An epoch is over when it has been evaluated, as pycls's own collector has it.
+    trained, tested = (series.streams.get(name) for name in ("train_epoch", "test_epoch"))
+    done = tested.positions[-1] if tested else 0
+    if trained and (not tested or trained.positions[-1] > done + 1):
+        done = trained.positions[-1] - (len(trained) == 1 or bool(tested))
+    numbered = families.exact(site, site.folder.child("checkpoints"), _CHECKPOINT)
+    best = site.checkpoint(site.folder / "model.pyth", "trainer", resumable=False) if "model.pyth" in site.folder.files else []
+    sampled = {key: literal(value) for key, value in _SAMPLED.findall(site.ref.declared)}
+    weights = (_setting(cfg, section, "WEIGHTS") for section in ("TRAIN", "TEST"))
+    return Account(
+        checkpoints=numbered + best,
+        unit="epoch",
+        params=sampled or flattened(cfg),
+        references=tuple(path for path in (*weights, *sampled.values()) if path and isinstance(path, str)),
+        progress=Progress("epoch", done, total),
+        finished=total is not None and done >= total,
+        metric="test_epoch.top1_err",
+        goal="min",
+        losses=[("train_epoch", "loss")] if trained and "loss" in trained.columns else [],
+        holds_best=best[0].path if best else None,
+        job=site.noted.get("job"),
+        trainer_resumes=max((c for c in numbered if "/model_epoch_" in c.path), key=lambda c: c.path, default=None),
+    )
+
+
+def _arguments(site: Site) -> list[str]:
+    cfg = _beside_logs(site, f"cfgs/{site.folder.name}.yaml") or site.folder / "config.yaml"
+    return ["--cfg", site.disk.absolute(cfg), "OUT_DIR", site.disk.absolute(site.ref.folder)]
+
+
+TRAINER = Trainer(
+    name="pycls",
+    looks_for="sweep_cfg.yaml with cfgs/ and logs/, or `json_stats:` lines in stdout.log",
+    find=_find,
+    wrote=_wrote,
+    logs=_logs,
+    describe=_describe,
+    arguments=_arguments,
+)

@@ -1,0 +1,105 @@
+"""s3prl's recipes: data, encoder, train, evaluate."""
+
+import re
+
+from collectord.core.params import flattened
+from collectord.core.pickles import fields_of
+from collectord.core.records import Facts, Recorder
+from collectord.core.series import Axis, Series, is_finite
+from collectord.formats.events import events
+from collectord.formats.format import Format
+from collectord.formats.lines import lines_of
+from collectord.formats.values import NUMBER, number
+from collectord.trainers.kit import families
+from collectord.trainers.kit.disk import Folder
+from collectord.trainers.kit.outputs import consoles, event_files
+from collectord.trainers.kit.site import Site
+from collectord.trainers.kit.trainer import Account, Log, Trainer
+
+_CHECKPOINT = re.compile(r"step_(\d{1,15})")
+_LAUNCH_CONFIG = re.compile(r"\d{4}(?:_\d\d){5}\.yaml")
+_HEADING = re.compile(r"\| (\w+) at step (\d{1,15})\s*$")
+_VALUE = re.compile(rf"\| [\w.]+:\d+ \| ([\w./@ -]+): ({NUMBER})\s*$")
+_RESUME = re.compile(r"Loading checkpoints from .*step_(\d{1,15})\s*$")
+_AXIS = Axis("step")
+
+
+def _parse(chunk: bytes, recorder: Recorder) -> None:
+    """A heading such as `valid at step 4`, and then one line per metric."""
+    for line in lines_of(chunk):
+        if found := _HEADING.search(line):
+            recorder.memo["heading"] = [found[1], int(found[2])]
+        elif (found := _VALUE.search(line)) and recorder.memo.get("heading"):
+            stream, step = recorder.memo["heading"]
+            recorder.add(stream, _AXIS, {found[1]: number(found[2]), "step": step})
+        elif found := _RESUME.search(line):
+            recorder.resume("step", int(found[1]) + 1)
+        elif "Stage 2: Train" in line:
+            recorder.launch()
+            recorder.memo["heading"] = None
+
+
+def _place(tag: str) -> tuple[str, str]:
+    stream, _, name = tag.partition("-")
+    return (stream, name) if name else ("train", tag)
+
+
+_CONSOLE = Format("s3prl", "lines", _parse, is_console=True)
+_EVENTS = events("s3prl", _place)
+
+
+def _launches(folder: Folder) -> list[str]:
+    configs = folder.child("configs")
+    return sorted(configs / name for name in configs.files if _LAUNCH_CONFIG.fullmatch(name))
+
+
+def _logs(site: Site) -> list[Log]:
+    # The console prints doubles, and events hold float32.
+    return consoles(site, _CONSOLE) + event_files([site.folder.child("train").child("tb")], _EVENTS)
+
+
+def _describe(site: Site, series: Series, facts: Facts) -> Account:
+    folder, launches = site.folder, _launches(site.folder)
+    params = flattened(fields_of(site.disk.data(launches[-1]))) if launches else {}
+    checkpoints = families.exact(site, folder.child("train"), _CHECKPOINT, {"valid_best": "trainer"}, required=["config.yaml"])
+    best = next((c for c in checkpoints if c.role == "trainer" and c.health == "whole"), None)
+    if best:
+        step = fields_of(site.disk.data(f"{best.path}/training_stats.yaml")).get("global_step")
+        best.at = step if is_finite(step) else None
+    for checkpoint in checkpoints:
+        checkpoint.resumable &= "optimizer.pt" in site.contents.get(checkpoint.path, ())
+    results = {path.split("/")[-2]: fields_of(site.disk.data(path)) for path in folder.glob("evaluate/*/*/result.yaml")}
+    total, metric, higher = (params.get(f"train.{key}") for key in ("total_steps", "valid_metric", "valid_higher_better"))
+    last_step = max((stream.positions[-1] for stream in series.streams.values()), default=0)
+    is_trained = is_finite(total) and last_step >= total
+    # The last rows come up to one logging period before the end.
+    period = max((value for key in ("train.log_step", "train.eval_step") if is_finite(value := params.get(key))), default=0)
+    is_extended = len(launches) > 1 and is_finite(total) and 0 < last_step < total - period
+    stages = {"data": True, "encoder": "encoder.pkl" in folder.files, "train": "train" in folder.folders}
+    stages["evaluate"] = "evaluate" in folder.folders or is_trained
+    return Account(
+        checkpoints=checkpoints,
+        unit="step",
+        params=params,
+        planned={"step": total} if is_finite(total) else {},
+        # A result from before the run was extended does not finish it.
+        finished=bool(results) and all(results.values()) and not is_extended,
+        started=stages["train"] or bool(series.streams),
+        attempts=len(launches) if stages["train"] else 0,
+        stage=[stage for stage, reached in stages.items() if reached][-1],
+        metric=f"valid.{metric}" if isinstance(metric, str) else None,
+        goal=None if not isinstance(higher, bool) else "max" if higher else "min",
+        results=flattened(results),
+        holds_best=best.path if best else None,
+        trainer_resumes=max((c for c in checkpoints if c.role == "numbered"), key=lambda c: c.number, default=None),
+    )
+
+
+TRAINER = Trainer(
+    name="s3prl",
+    looks_for="configs/TIMESTAMP.yaml",
+    holds_run=lambda folder: bool(_launches(folder)),
+    logs=_logs,
+    describe=_describe,
+    order=20,
+)
