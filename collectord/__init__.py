@@ -5,11 +5,33 @@ The names in `__all__` are the public API. Every submodule is internal.
 
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
-__all__ = ["CollectordError", "Run", "SettingsError", "Sweep", "Verdict", "collect", "load", "plan_retention", "schema"]
+from collectord.core.version import VERSION
+
+__version__ = VERSION
+__all__ = [
+    "CollectordError",
+    "Run",
+    "SettingsError",
+    "Sweep",
+    "Verdict",
+    "collect",
+    "load",
+    "plan_retention",
+    "schema",
+]
 
 if TYPE_CHECKING:
-    from collectord.api import CollectordError, Run, SettingsError, Sweep, Verdict, collect, load, plan_retention, schema
+    from collectord.api import (
+        CollectordError,
+        Run,
+        SettingsError,
+        Sweep,
+        Verdict,
+        collect,
+        load,
+        plan_retention,
+        schema,
+    )
 
 
 def __getattr__(name: str) -> Any:

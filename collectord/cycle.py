@@ -21,7 +21,6 @@ def make_pass(sweep: Sweep, services: Services, request: Request) -> Result:
         is_reloaded = sweep.cursors.load()
         if request.no_cache:
             sweep.cursors.forget()
-        sweep.cursors.were_lost &= census is None
         try:
             refresh.find_runs(sweep, census, request.find_runs)
             return _steps(sweep, services, request, is_reloaded)
@@ -41,7 +40,7 @@ def _steps(sweep: Sweep, services: Services, request: Request, is_reloaded: bool
         with _noting(result):
             set_space_aside(sweep.state)
             _publish(sweep)
-    if request.pruning:
+    if request.pruning and (sweep.settings.policy or request.pruning.is_explicit):
         with _noting(result):
             _prune(sweep, services, request, request.pruning, result)
     if request.resubmit and sweep.settings.jobs.resubmit:
@@ -53,7 +52,7 @@ def _steps(sweep: Sweep, services: Services, request: Request, is_reloaded: bool
 
         with _noting(result):
             budgets = result.pruned.plan.unmet_budgets if result.pruned else None
-            services.sender.send(new_events(sweep.state, list(sweep.runs.values()), budgets))
+            services.sender.send(new_events(sweep.state, list(sweep.runs.values()), budgets, sweep.is_unheard))
     if request.save:
         with _noting(result):
             publishing.save_cursors(sweep, services.settings.daemon.stall_after)
@@ -61,7 +60,13 @@ def _steps(sweep: Sweep, services: Services, request: Request, is_reloaded: bool
 
 
 def _read_and_judge(
-    sweep: Sweep, services: Services, request: Request, result: Result, names: Collection[str] | None, force: Collection[str], everything: bool
+    sweep: Sweep,
+    services: Services,
+    request: Request,
+    result: Result,
+    names: Collection[str] | None,
+    force: Collection[str],
+    everything: bool,
 ) -> None:
     changed = refresh.read_changed(sweep, services.executor, names, force, services.on_progress)
     result.changed |= changed

@@ -27,7 +27,13 @@ def _conditions(sweep: str, runs: Sequence[Run], budgets: Sequence[str]) -> Iter
         if run.reading.cannot_resume and run.state != "running":
             troubles["cannot_resume"] = run.reading.cannot_resume  # type: ignore[index]
         for kind, detail in troubles.items():
-            facts = {"name": run.name, "state": run.state, "cause": run.cause, "evidence": detail, "job": run.job_id}
+            facts = {
+                "name": run.name,
+                "state": run.state,
+                "cause": run.cause,
+                "evidence": detail,
+                "job": run.job_id,
+            }
             mark = f"{run.reading.attempts} {run.job_id}" if kind == "failed" else ""
             yield f"{kind}:{run.name}", mark, Event(kind, sweep, detail, facts)
     if budgets:
@@ -37,16 +43,22 @@ def _conditions(sweep: str, runs: Sequence[Run], budgets: Sequence[str]) -> Iter
         yield "sweep_finished", "", Event("sweep_finished", sweep, f"{done} of {len(runs)} runs are done")
 
 
-def new_events(state: StateFolder, runs: Sequence[Run], unmet_budgets: Sequence[str] | None) -> list[Event]:
+def new_events(
+    state: StateFolder, runs: Sequence[Run], unmet_budgets: Sequence[str] | None, is_unheard: bool
+) -> list[Event]:
     """`unmet_budgets` is None when this pass made no plan. The first pass only notes what is already so."""
     told: dict[str, str] | None = state.load(_FILE, "told", dict)
+    if told is None and is_unheard:
+        # What is already so includes what Slurm has yet to say.
+        return []
     conditions = list(_conditions(state.root, runs, unmet_budgets or ()))
     # What cannot be seen just now has not thereby ended.
     unseen = {run.name for run in runs if run.state == "unknown"}
     now = {
         key: mark
         for key, mark in (told or {}).items()
-        if (key == _BUDGET and unmet_budgets is None) or (unseen and key.partition(":")[2] in {"", *unseen} and key != _BUDGET)
+        if (key == _BUDGET and unmet_budgets is None)
+        or (unseen and key.partition(":")[2] in {"", *unseen} and key != _BUDGET)
     }
     now.update({key: mark for key, mark, _ in conditions})
     if now != told:

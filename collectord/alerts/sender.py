@@ -32,7 +32,9 @@ def payload(events: Sequence[Event]) -> dict[str, Any]:
     lines = [f"{event.run['name']}: {event.detail}" if event.run else event.detail for event in events[:_LISTED]]
     lines += [f"and {len(events) - _LISTED} more"] * (len(events) > _LISTED)
     title = one_line(f"{os.path.basename(sweep)}: {subject}{_TITLES.get(kind, kind)}")
-    message: dict[str, Any] = masked_data({"event": kind, "sweep": sweep, "title": title, "body": "\n".join(map(one_line, lines)), "runs": runs})
+    message: dict[str, Any] = masked_data(
+        {"event": kind, "sweep": sweep, "title": title, "body": "\n".join(map(one_line, lines)), "runs": runs}
+    )
     return message
 
 
@@ -70,8 +72,15 @@ class Sender:
             groups: dict[tuple[str, str], list[Event]] = {}
             for event in events:
                 groups.setdefault((event.sweep, event.kind), []).append(event)
-            targets = [target for target, is_set in ((self._run, self.settings.command), (self._notify, self._apprise)) if is_set]
-            deliveries = [threading.Thread(target=self._deliver, args=(target, list(groups.values())), daemon=True) for target in targets]
+            targets = [
+                target
+                for target, is_set in ((self._run, self.settings.command), (self._notify, self._apprise))
+                if is_set
+            ]
+            deliveries = [
+                threading.Thread(target=self._deliver, args=(target, list(groups.values())), daemon=True)
+                for target in targets
+            ]
             for delivery in deliveries:
                 delivery.start()
             for delivery in deliveries:
@@ -89,7 +98,12 @@ class Sender:
     def _run(self, message: dict[str, Any]) -> str | None:
         command, timeout = self.settings.command, self.settings.timeout
         with subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=self.settings.workdir, process_group=0
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd=self.settings.workdir,
+            process_group=0,
         ) as process:
             try:
                 process.communicate(dumps(message) + b"\n", timeout)
@@ -100,7 +114,9 @@ class Sender:
         return f"{command[0]} exited with status {process.returncode}" if process.returncode else None
 
     def _notify(self, message: dict[str, Any]) -> str | None:
-        is_sent = self._apprise and self._apprise.notify(title=message["title"], body=message["body"], body_format="text")
+        is_sent = self._apprise and self._apprise.notify(
+            title=message["title"], body=message["body"], body_format="text"
+        )
         return None if is_sent else "a target in alerts.urls did not accept it"
 
 

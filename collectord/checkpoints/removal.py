@@ -57,7 +57,12 @@ def _opened(folder: str, create: bool = False) -> Iterator[int]:
 def storage_at(path: str) -> Storage:
     status = os.lstat(path)
     if not stat.S_ISDIR(status.st_mode):
-        return Storage(status.st_dev, status.st_ino, 0 if stat.S_ISLNK(status.st_mode) else status.st_size, status.st_nlink)
+        return Storage(
+            status.st_dev,
+            status.st_ino,
+            0 if stat.S_ISLNK(status.st_mode) else status.st_size,
+            status.st_nlink,
+        )
     files = contents(path)
     shared = sum(file.st_size for file in files.values() if file.st_nlink > 1)
     return Storage(status.st_dev, status.st_ino, identity_of(status, files).size, 1, shared)
@@ -87,7 +92,11 @@ class Trash:
     def items(self) -> list[Record]:
         """What is in the trash now, oldest first."""
         closed = {record.id for record in self.journal.records if record.op in ("purge", "delete")}
-        moved = {record.id: record for record in self.journal.records if record.op in ("trash", "slim") and record.id not in closed}
+        moved = {
+            record.id: record
+            for record in self.journal.records
+            if record.op in ("trash", "slim") and record.id not in closed
+        }
         names = {folder: self._names(folder) for folder in set(map(self._trash_of, moved.values()))}
         return [record for record in moved.values() if record.name in names[self._trash_of(record)]]
 
@@ -190,7 +199,10 @@ class Trash:
 
     def tidy(self) -> None:
         """Finish what a busy folder or a crash left half removed, and set the journal's space aside again."""
-        for folder in {self._own, *(self._trash_of(record) for record in self.journal.records if record.beside)}:
+        for folder in {
+            self._own,
+            *(self._trash_of(record) for record in self.journal.records if record.beside),
+        }:
             for name in self._names(folder):
                 if name.endswith(_GONE):
                     with suppress(OSError), _opened(folder) as trash:
@@ -218,13 +230,19 @@ class Trash:
             os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
 
     def discard_draft(self, checkpoint: Checkpoint, draft: str) -> None:
-        with suppress(OSError), _opened(os.path.realpath(os.path.join(self._root, os.path.dirname(checkpoint.path)))) as folder:
+        with (
+            suppress(OSError),
+            _opened(os.path.realpath(os.path.join(self._root, os.path.dirname(checkpoint.path)))) as folder,
+        ):
             os.unlink(draft, dir_fd=folder)
 
     def restore(self, record: Record) -> None:
         """Overwrites nothing, except the slimmed file that took this one's place."""
         name = os.path.basename(record.path)
-        with _opened(self._trash_of(record)) as trash, _opened(self._folder_of(record), create=True) as folder:
+        with (
+            _opened(self._trash_of(record)) as trash,
+            _opened(self._folder_of(record), create=True) as folder,
+        ):
             own = os.lstat(record.name, dir_fd=trash)
             try:
                 present = os.lstat(name, dir_fd=folder)

@@ -22,6 +22,7 @@ _OPTIMIZER_KEY = re.compile(r"optim|(?:^|_)opt(?:_|$|[GD])", re.IGNORECASE)
 # These describe the layout that torch's own writer gives a file.
 _STALE_MEMBERS = (".format_version", ".storage_alignment")
 _ALIGNMENT = 64
+_ALLOCATE = copyreg.__newobj__  # type: ignore[attr-defined]
 
 
 class _Pickler(pickle._Pickler):
@@ -40,7 +41,7 @@ class _Pickler(pickle._Pickler):
             return NotImplemented
         if obj.kwargs:
             raise Unsupported(f"it builds {obj.origin[1]} in a way that cannot be written back")
-        maker, args = (obj.maker or type(obj), obj.args) if obj.called else (copyreg.__newobj__, (type(obj), *obj.args))  # type: ignore[attr-defined]
+        maker, args = (obj.maker or type(obj), obj.args) if obj.called else (_ALLOCATE, (type(obj), *obj.args))
         return maker, args, obj.state, iter(obj.elements), iter(obj.entries)
 
     def save_global(self, obj: Any, name: str | None = None) -> None:
@@ -125,13 +126,18 @@ def write_slim_copy(path: str, draft: str, beat: Callable[[], None]) -> int:
             copy.seek(0)
             if not same_weights(open_tensors(file), open_tensors(copy), beat):
                 raise Unsupported("the weights of the copy do not compare equal")
-            os.fchmod(copy.fileno(), status.st_mode & (0o777 if os.fstat(copy.fileno()).st_gid == status.st_gid else 0o707))
+            os.fchmod(
+                copy.fileno(),
+                status.st_mode & (0o777 if os.fstat(copy.fileno()).st_gid == status.st_gid else 0o707),
+            )
             # It stands for the same moment of training, so it keeps its place in the order by time.
             os.utime(copy.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
     return size
 
 
-def _copy_aligned(source: IO[bytes], slim: zipfile.ZipFile, name: str, is_large: bool, offset: int, beat: Callable[[], None]) -> None:
+def _copy_aligned(
+    source: IO[bytes], slim: zipfile.ZipFile, name: str, is_large: bool, offset: int, beat: Callable[[], None]
+) -> None:
     """torch.load(mmap=True) needs each member to start on a 64-byte boundary."""
     member = zipfile.ZipInfo(name)
     header = 30 + len(name.encode()) + 4 + (20 if is_large else 0)

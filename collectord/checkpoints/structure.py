@@ -118,7 +118,11 @@ def _legacy(file: IO[bytes], size: int) -> Finding:
     except OSError:
         raise
     except Exception:  # Damage can surface as almost any exception.
-        return broken("it is cut short") if file.tell() >= size else Finding("unreadable", "its index cannot be understood")
+        return (
+            broken("it is cut short")
+            if file.tell() >= size
+            else Finding("unreadable", "its index cannot be understood")
+        )
     return Finding() if size >= end else broken("it is cut short")
 
 
@@ -142,7 +146,10 @@ def _safetensors(file: IO[bytes], size: int) -> Finding:
         return Finding("unreadable", "its header is past the limit of 64 MiB")
     try:
         tensors = orjson.loads(file.read(length))
-        end = max((tensor["data_offsets"][1] for name, tensor in tensors.items() if name != "__metadata__"), default=0)
+        end = max(
+            (tensor["data_offsets"][1] for name, tensor in tensors.items() if name != "__metadata__"),
+            default=0,
+        )
         return Finding() if 8 + length + end <= size else broken("it is cut short")
     except (ValueError, LookupError, TypeError):
         return broken("its header is damaged")

@@ -103,7 +103,11 @@ def _legacy(file: IO[bytes]) -> TensorFile:
         DataUnpickler(file).load()
     unpickler = DataUnpickler(file)
     tree = unpickler.load()
-    sizes = {ref[2]: ref[4] * element_bytes(ref[1]) for ref in (item.reference for item in unpickler.stored) if ref[0] == "storage"}
+    sizes = {
+        ref[2]: ref[4] * element_bytes(ref[1])
+        for ref in (item.reference for item in unpickler.stored)
+        if ref[0] == "storage"
+    }
     keys, offsets = DataUnpickler(file).load(), {}
     at = file.tell()
     for key in keys:
@@ -135,7 +139,12 @@ def children(node: Any) -> list[tuple[Any, Any]]:
     if isinstance(node, list | tuple):
         return list(enumerate(node))
     if isinstance(node, Foreign):
-        return [*node.entries, *enumerate(node.elements), (None, node.state), *((None, part) for part in node.args)]
+        return [
+            *node.entries,
+            *enumerate(node.elements),
+            (None, node.state),
+            *((None, part) for part in node.args),
+        ]
     return []
 
 
@@ -146,10 +155,16 @@ def tensors_in(tree: Any) -> Iterator[Tensor]:
         if id(node) in seen or not isinstance(node, dict | list | tuple | Foreign):
             continue
         seen.add(id(node))
-        if isinstance(node, Foreign) and node.origin[1].startswith("_rebuild_tensor") and isinstance(node.args[0], Stored):
+        if (
+            isinstance(node, Foreign)
+            and node.origin[1].startswith("_rebuild_tensor")
+            and isinstance(node.args[0], Stored)
+        ):
             yield _tensor(name, node)
         else:
-            pending += [(name if key is None else f"{name}.{key}".lstrip("."), child) for key, child in reversed(children(node))]
+            pending += [
+                (name if key is None else f"{name}.{key}".lstrip("."), child) for key, child in reversed(children(node))
+            ]
 
 
 def _tensor(name: str, call: Foreign) -> Tensor:

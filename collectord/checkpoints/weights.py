@@ -47,7 +47,10 @@ def _distributed_pieces(metadata: str) -> Iterator[tuple[str, IO[bytes]]]:
     for index, place in places.items():
         where = fields_of(place)
         with open_regular(os.path.join(os.path.dirname(metadata), os.path.basename(where["relative_path"]))) as file:
-            yield str(fields_of(index).get("fqn")), io.BytesIO(os.pread(file.fileno(), where["length"], where["offset"]))
+            yield (
+                str(fields_of(index).get("fqn")),
+                io.BytesIO(os.pread(file.fileno(), where["length"], where["offset"])),
+            )
 
 
 def _flaw_in(file: IO[bytes], prefix: str, beat: Callable[[], None]) -> str | None:

@@ -38,9 +38,10 @@ def select(path: str | None = None, config: str | None = None, sweep_cfg: str | 
 def _narrowed(settings: Settings, path: str) -> Settings:
     """One of the file's sweeps. Its rules are never applied to a folder that it does not name."""
     wanted = os.path.realpath(path)
-    for sweep in expanded(settings.sweeps):
+    sweeps = expanded(settings.sweeps)
+    for sweep in sweeps:
         if os.path.realpath(sweep.path) == wanted:
-            return replace(settings, sweeps=(sweep,))
+            return replace(settings, sweeps=(sweep,), neighbours=tuple(other for other in sweeps if other is not sweep))
     raise SettingsError(f"{path} is not one of the sweeps in {settings.source}; give either PATH or --config")
 
 
@@ -57,7 +58,7 @@ def matches(sweep: SweepSettings) -> list[SweepSettings]:
     if not sweep.is_glob:
         return [sweep]
     paths = sorted(path for path in glob.glob(sweep.path) if os.path.isdir(path))
-    return [replace(sweep, path=path, is_glob=False) for path in paths]
+    return [replace(sweep, path=path, is_glob=False, from_glob=True) for path in paths]
 
 
 def with_overrides(

@@ -55,6 +55,7 @@ class SweepSettings:
     # A folder, or with `is_glob` a pattern for folders.
     path: str
     is_glob: bool = False
+    from_glob: bool = False
     # How sweep.json spells the folder in `log_file`; pycls uses the spelling that it was given.
     shown: str | None = None
     output: str | None = None
@@ -98,3 +99,6 @@ class Settings:
     slurm: SlurmSettings = field(default_factory=SlurmSettings)
     alerts: AlertSettings = field(default_factory=AlertSettings)
     source: str | None = None
+    dry_run: bool = False
+    # The file's other sweeps, when a command is for one of them. Their runs may still name its checkpoints.
+    neighbours: tuple[SweepSettings, ...] = ()

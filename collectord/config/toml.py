@@ -169,7 +169,10 @@ class _Reader:
         table = self.top.table("alerts", KEYS["alerts"])
         for event in table.texts("events"):
             if event not in ALERT_KINDS:
-                table.refuse("events", f"has {event!r}; choose from {', '.join(ALERT_KINDS)}.{suggestion(event, ALERT_KINDS)}")
+                table.refuse(
+                    "events",
+                    f"has {event!r}; choose from {', '.join(ALERT_KINDS)}.{suggestion(event, ALERT_KINDS)}",
+                )
         return AlertSettings(
             workdir=self.base,
             events=table.texts("events") if "events" in table.values else ALERT_KINDS,

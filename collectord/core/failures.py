@@ -17,9 +17,13 @@ _SIGNS: tuple[tuple[Literal["failed", "cancelled", "requeued"], str | None, str]
     ("failed", "preempted", rf"{_CANCELLED} DUE TO PREEMPTION"),
     ("failed", "node_failure", rf"{_CANCELLED} DUE TO NODE FAILURE"),
     ("failed", "host_oom", r"Detected \d+ oom[-_]kill event|oom_kill event|srun: error: .*Out Of Memory"),
-    ("cancelled", None, rf"\*\*\* JOB \S+ ON \S+ CANCELLED AT \S+(?: DUE to SIGNAL \w+)? \*\*\*"),
+    ("cancelled", None, r"\*\*\* JOB \S+ ON \S+ CANCELLED AT \S+(?: DUE to SIGNAL \w+)? \*\*\*"),
     ("failed", "gpu_fault", r"uncorrectable ECC error"),
-    ("failed", "disk_full", r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing"),
+    (
+        "failed",
+        "disk_full",
+        r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing",
+    ),
     ("failed", "io_error", r"Stale file handle|Input/output error"),
     ("failed", "bad_checkpoint", r"PytorchStreamReader failed|failed finding central directory"),
     (
@@ -33,7 +37,11 @@ _SIGNS: tuple[tuple[Literal["failed", "cancelled", "requeued"], str | None, str]
     ("failed", "nccl", r"Watchdog caught collective operation timeout|NCCL error|DistBackendError"),
     # srun also cancels a step when one of its tasks fails, so this says less than the job's own line.
     ("cancelled", None, rf"{_CANCELLED}(?: DUE to SIGNAL \w+)? \*\*\*"),
-    ("failed", "exit_code", r"ChildFailedError|srun: error: .*Exited with exit code|Task \d+ died with exit code"),
+    (
+        "failed",
+        "exit_code",
+        r"ChildFailedError|srun: error: .*Exited with exit code|Task \d+ died with exit code",
+    ),
 )
 # Each sign holds one of these, so quiet output is dismissed without a regular expression.
 _HINTS = (

@@ -105,7 +105,9 @@ class Claims:
         """Parameters are relative to a working directory that nobody recorded, so any common ending counts."""
         path, name = checkpoint.path, holding.run.name
         # Naming another run's folder means whichever of its checkpoints the trainer picks.
-        folders = [part for part in lineage(posixpath.dirname(path)) if holding.folder and is_within(part, holding.folder)]
+        folders = [
+            part for part in lineage(posixpath.dirname(path)) if holding.folder and is_within(part, holding.folder)
+        ]
         for target in (path, *folders):
             forms = [f"{self._world.root}/{target}"]
             if target == path and checkpoint.real:
@@ -126,7 +128,9 @@ def guard_link_targets(verdicts: Sequence[Verdict], world: Surroundings) -> None
     pointed = set(world.link_targets)
     for holding in {id(verdict.holding): verdict.holding for verdict in verdicts}.values():
         pointed.update(holding.run.reading.link_targets)
-    pointed.update(v.checkpoint.real for v in verdicts if v.checkpoint.is_link and v.checkpoint.real and v.action == "keep")
+    pointed.update(
+        v.checkpoint.real for v in verdicts if v.checkpoint.is_link and v.checkpoint.real and v.action == "keep"
+    )
     pointed = {part for target in pointed for part in lineage(target)}
     by_place: dict[str, list[Verdict]] = {}
     for verdict in verdicts:

@@ -89,9 +89,7 @@ def _disagreements(known: Points, offered: Points) -> list[Position]:
     return [at for at, value in offered.items() if at in known and not _agree(known[at], value)]
 
 
-def _absorb(
-    whole: Series, better: Streams, name: str, stream: Stream
-) -> tuple[Stream | None, str | None]:
+def _absorb(whole: Series, better: Streams, name: str, stream: Stream) -> tuple[Stream | None, str | None]:
     """Fold in what the better streams have too. Returns the rest, and a column that contradicts them."""
     place = [column for column in stream.columns if _is_place(stream, column)]
     own, contradicted = [], None
@@ -101,8 +99,8 @@ def _absorb(
             if not _is_copy(better, stream, column):
                 own.append(column)
         elif _has_one_row_per_position(stream) and _has_one_row_per_position(whole.streams[twin[0]]):
-            if not _extend(whole.streams, twin, stream, column) and not is_bookkeeping(column):
-                contradicted = column
+            agrees = _extend(whole.streams, twin, stream, column)
+            contradicted = contradicted if agrees or is_bookkeeping(column) else column
     if not own and better:
         return None, contradicted
     columns = {column: stream.columns[column] for column in stream.columns if column in {*place, *own}}

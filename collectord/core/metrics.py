@@ -18,6 +18,7 @@ SPARK_POINTS = 12
 class Metric(Struct, frozen=True, array_like=True):
     stream: str
     column: str
+    unit: str
     goal: Goal
     # Why this choice is too weak to remove checkpoints by; None when it is sound.
     guess: str | None = None
@@ -72,14 +73,20 @@ def choose_metric(
     goal = goal or (own_goal if columns == own_columns else None) or goal_of(column) or goal_of(stream)
     if goal is None:
         guess = f"nothing says whether {stream}.{column} should fall or rise; set `goal`"
-    return Metric(stream, column, goal or "min", guess)
+    return Metric(stream, column, streams[stream].axis.unit, goal or "min", guess)
 
 
 def _likeliest(streams: Streams) -> list[Column]:
     def preference(pair: Column) -> tuple[bool, ...]:
         name = ".".join(pair)
         found = words(name)
-        return (not is_held_out(name), "val" not in found, not is_main_loss(name), "step" in found, "5" in found)
+        return (
+            not is_held_out(name),
+            "val" not in found,
+            not is_main_loss(name),
+            "step" in found,
+            "5" in found,
+        )
 
     candidates = [pair for pair in numeric_columns(streams) if is_measurement(".".join(pair))]
     return [min(candidates, key=preference)] if candidates else []
@@ -94,9 +101,11 @@ def loss_columns(streams: Streams) -> list[Column]:
         if is_loss(column) or (is_loss(name) and column != stream.axis.column and column != "epoch")
     ]
     main = [pair for pair in losses if is_main_loss(pair[1]) or is_main_loss(".".join(pair))]
-    once_finite = [
-        pair for pair in losses if any(math.isfinite(value) for _, value in streams[pair[0]].points(pair[1]))
-    ] if not main else []
+    once_finite = (
+        [pair for pair in losses if any(math.isfinite(value) for _, value in streams[pair[0]].points(pair[1]))]
+        if not main
+        else []
+    )
     return main or once_finite or losses
 
 
@@ -136,3 +145,24 @@ def spark(points: Points) -> list[float]:
     if len(points) > SPARK_POINTS:
         points = [points[index * (len(points) - 1) // (SPARK_POINTS - 1)] for index in range(SPARK_POINTS)]
     return [value for _, value in points]
+
+
+def main_columns(streams: Streams, metric: Metric | None, most: int = 3) -> list[Column]:
+    """What is worth drawing: the metric, and the losses."""
+    columns = [
+        *([(metric.stream, metric.column)] if metric else []),
+        *loss_columns(streams),
+    ] or numeric_columns(streams)
+    return [pair for pair in dict.fromkeys(columns) if streams[pair[0]].points(pair[1])][:most]
+
+
+def thinned(points: Points, buckets: int) -> Points:
+    """At most a few points per bucket, with the ends and every stretch's lowest and highest among them."""
+    if len(points) <= 2 * buckets:
+        return points
+    kept = {0, len(points) - 1}
+    for bucket in range(buckets):
+        rows = range(bucket * len(points) // buckets, (bucket + 1) * len(points) // buckets)
+        finite = [row for row in rows if math.isfinite(points[row][1])]
+        kept.update(pick(finite, key=lambda row: points[row][1], default=rows[0]) for pick in (min, max))
+    return [points[row] for row in sorted(kept)]

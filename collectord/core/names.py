@@ -10,23 +10,128 @@ DEFAULT_STREAM = "metrics"
 
 _SYNONYMS = {
     **dict.fromkeys(("valid", "validation", "eval", "evaluation", "dev"), "val"),
-    **{"training": "train", "testing": "test", "accuracy": "acc", "error": "err", "losses": "loss"},
+    "training": "train",
+    "testing": "test",
+    "accuracy": "acc",
+    "error": "err",
+    "losses": "loss",
 }
 _LOWER_IS_BETTER = frozenset(
-    "loss err ppl perplexity wer cer eer der mse mae rmse nll fid bpb bpc bpd lpips mape".split()
+    [
+        "loss",
+        "err",
+        "ppl",
+        "perplexity",
+        "wer",
+        "cer",
+        "eer",
+        "der",
+        "mse",
+        "mae",
+        "rmse",
+        "nll",
+        "fid",
+        "bpb",
+        "bpc",
+        "bpd",
+        "lpips",
+        "mape",
+    ]
 )
 _HIGHER_IS_BETTER = frozenset(
-    "acc f1 auc auroc bleu rouge rougel map ap miou iou dice psnr ssim sdr snr precision prec recall reward "
-    "top ndcg mrr em".split()
+    [
+        "acc",
+        "f1",
+        "auc",
+        "auroc",
+        "bleu",
+        "rouge",
+        "rougel",
+        "map",
+        "ap",
+        "miou",
+        "iou",
+        "dice",
+        "psnr",
+        "ssim",
+        "sdr",
+        "snr",
+        "precision",
+        "prec",
+        "recall",
+        "reward",
+        "top",
+        "ndcg",
+        "mrr",
+        "em",
+    ]
 )
 _QUALIFIERS = frozenset(
-    "train val test total lm avg mean running batch step epoch iter inner ema overall values".split()
+    [
+        "train",
+        "val",
+        "test",
+        "total",
+        "lm",
+        "avg",
+        "mean",
+        "running",
+        "batch",
+        "step",
+        "epoch",
+        "iter",
+        "inner",
+        "ema",
+        "overall",
+        "values",
+    ]
 )
 # With one of these, `loss` names a setting or a record so far, not the measurement.
-_DERIVED = frozenset("scale scaler weight weights coef factor lambda best min max std var neg negative".split())
+_DERIVED = frozenset(
+    [
+        "scale",
+        "scaler",
+        "weight",
+        "weights",
+        "coef",
+        "factor",
+        "lambda",
+        "best",
+        "min",
+        "max",
+        "std",
+        "var",
+        "neg",
+        "negative",
+    ]
+)
 _BOOKKEEPING = frozenset(
-    "time timestamp wall walltime elapsed duration eta date runtime dt sec second seconds ms speed throughput "
-    "mem memory ram rank pid wps ups fps".split()
+    [
+        "time",
+        "timestamp",
+        "wall",
+        "walltime",
+        "elapsed",
+        "duration",
+        "eta",
+        "date",
+        "runtime",
+        "dt",
+        "sec",
+        "second",
+        "seconds",
+        "ms",
+        "speed",
+        "throughput",
+        "mem",
+        "memory",
+        "ram",
+        "rank",
+        "pid",
+        "wps",
+        "ups",
+        "fps",
+    ]
 )
 
 

@@ -15,14 +15,55 @@ _MAX_TEXT = 4096
 _MAX_LIST = 256
 
 _PLAN_KEYS = {
-    "step": "max_steps max_update max_updates max_iter max_iters max_iterations total_steps train_steps "
-    "num_steps n_steps num_train_steps num_training_steps max_train_steps training_steps train_iters "
-    "num_iterations num_iters total_iters steps iterations iters".split(),
-    "epoch": "max_epochs max_epoch num_epochs n_epochs epochs num_train_epochs total_epochs nepochs "
-    "train_epochs".split(),
+    "step": [
+        "max_steps",
+        "max_update",
+        "max_updates",
+        "max_iter",
+        "max_iters",
+        "max_iterations",
+        "total_steps",
+        "train_steps",
+        "num_steps",
+        "n_steps",
+        "num_train_steps",
+        "num_training_steps",
+        "max_train_steps",
+        "training_steps",
+        "train_iters",
+        "num_iterations",
+        "num_iters",
+        "total_iters",
+        "steps",
+        "iterations",
+        "iters",
+    ],
+    "epoch": [
+        "max_epochs",
+        "max_epoch",
+        "num_epochs",
+        "n_epochs",
+        "epochs",
+        "num_train_epochs",
+        "total_epochs",
+        "nepochs",
+        "train_epochs",
+    ],
 }
 _PLAN_SECTIONS = frozenset(
-    ("", "train", "trainer", "training", "optim", "optimization", "solver", "train_cfg", "runner", "args", "run")
+    (
+        "",
+        "train",
+        "trainer",
+        "training",
+        "optim",
+        "optimization",
+        "solver",
+        "train_cfg",
+        "runner",
+        "args",
+        "run",
+    )
 )
 _PATH_WORDS = re.compile(r"ckpt|checkpoint|resume|init|pretrain|weights|load|teacher|finetune|restore", re.I)
 

@@ -75,7 +75,7 @@ class DataUnpickler(pickle._Unpickler):
         raise pickle.UnpicklingError("it holds a raw buffer")
 
     # This opcode allocates whatever length the file claims before reading it.
-    dispatch = {**pickle._Unpickler.dispatch, pickle.BYTEARRAY8[0]: _refuse_bytearray}  # type: ignore[attr-defined]  # noqa: RUF012
+    dispatch: ClassVar[dict[int, Any]] = {**pickle._Unpickler.dispatch, pickle.BYTEARRAY8[0]: _refuse_bytearray}
 
 
 def load_data(data: bytes) -> Any:

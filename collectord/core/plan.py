@@ -92,6 +92,21 @@ class Plan:
         return [verdict for verdict in self.verdicts if verdict.action != "keep"]
 
 
+@dataclass
+class Pruned:
+    """What came of a plan, or would."""
+
+    plan: Plan
+    is_dry: bool
+    freed: int = 0
+    # All that waits in the trash afterwards.
+    in_trash: int = 0
+    purged: int = 0
+    # Removals that did not happen, and the runs whose files must be read again.
+    failures: list[str] = field(default_factory=list)
+    touched: set[str] = field(default_factory=set)
+
+
 def bytes_held(storages: Sequence[Storage]) -> int:
     return sum({(storage.device, storage.inode): storage.size for storage in storages}.values())
 

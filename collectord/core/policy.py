@@ -34,7 +34,12 @@ def ranked(family: Sequence[Checkpoint], reading: Reading) -> list[Checkpoint]:
     for checkpoint in family:
         if checkpoint.score is not None:
             is_late = diverged is not None and checkpoint.at is not None and checkpoint.at >= diverged.at
-            order.append(((is_late, badness(checkpoint.score, metric.goal), checkpoint.number, checkpoint.path), checkpoint))
+            order.append(
+                (
+                    (is_late, badness(checkpoint.score, metric.goal), checkpoint.number, checkpoint.path),
+                    checkpoint,
+                )
+            )
     return [checkpoint for _, checkpoint in sorted(order, key=lambda pair: pair[0])]
 
 
@@ -72,7 +77,9 @@ class KeepEvery:
         firsts: dict[float, float] = {}
         for checkpoint in sorted(family, key=lambda checkpoint: checkpoint.number):
             stretch = checkpoint.number // self.period
-            if firsts.setdefault(stretch, checkpoint.number) == checkpoint.number and (stretch or not checkpoint.number):
+            if firsts.setdefault(stretch, checkpoint.number) == checkpoint.number and (
+                stretch or not checkpoint.number
+            ):
                 yield checkpoint, f"one in every {self.period}"
 
 

@@ -19,7 +19,7 @@ def progress_of(streams: Streams, planned: Mapping[str, Position], params: Mappi
     done: dict[str, Position] = {}
     for stream in streams.values():
         unit = stream.axis.unit
-        done[unit] = max(done.get(unit, 0), _completed(stream, _counts_from_zero(streams, unit), plans.get(unit)))
+        done[unit] = max(done.get(unit, 0), _completed(stream, counts_from_zero(streams, unit), plans.get(unit)))
     for stream in streams.values():
         epochs = [epoch for epoch in stream.columns.get(stream.axis.outer or "", ()) if is_finite(epoch)]
         if epochs and "epoch" not in done:
@@ -34,7 +34,7 @@ def progress_of(streams: Streams, planned: Mapping[str, Position], params: Mappi
     return Progress(unit, done.get(unit, 0), plans.get(unit))
 
 
-def _counts_from_zero(streams: Streams, unit: str) -> bool:
+def counts_from_zero(streams: Streams, unit: str) -> bool:
     """A run that counts from 1 may still evaluate at 0, so only training there settles it."""
     losses = [
         (is_held_out(f"{name}.{column}"), stream.positions[0] == 0 and values[0] is not None)
@@ -60,7 +60,9 @@ def _completed(stream: Stream, from_zero: bool, total: Position | None) -> Posit
     return max(last + from_zero - is_partial, 0)
 
 
-def pace_of(streams: Streams, checkpoints: Sequence[Checkpoint], unit: str, checkpoint_unit: str | None) -> float | None:
+def pace_of(
+    streams: Streams, checkpoints: Sequence[Checkpoint], unit: str, checkpoint_unit: str | None
+) -> float | None:
     """Seconds per unit of progress: as logged, or else from when checkpoints were written."""
     if unit == "epoch":
         seconds = [

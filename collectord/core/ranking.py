@@ -59,7 +59,14 @@ def can_win(entrant: Entrant) -> bool:
 
 def leaderboard(entrants: Iterable[Entrant], goal: Goal) -> list[Entrant]:
     """Best first. Runs that diverged or have no value come last, whatever they once scored."""
-    return sorted(entrants, key=lambda e: (not can_win(e), badness(e.value if e.value is not None else float("nan"), goal), e.name))
+    return sorted(
+        entrants,
+        key=lambda e: (
+            not can_win(e),
+            badness(e.value if e.value is not None else float("nan"), goal),
+            e.name,
+        ),
+    )
 
 
 def grouped(entrants: Iterable[Entrant], keys: Sequence[str], goal: Goal) -> list[Group]:

@@ -131,7 +131,8 @@ class Recorder:
     def _store_within_limits(self, stream: str, axis: Axis, rows: list[Row], order: list[int]) -> None:
         names = set(self.records.tables[stream].columns if stream in self.records.tables else ())
         length = self._length(stream)
-        fitting, places = [], []
+        fitting: list[Row] = []
+        places = []
         for row, place in zip(rows, order, strict=True):
             width = len(names) + len(row.keys() - names)
             if width > MAX_COLUMNS:

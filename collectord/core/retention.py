@@ -32,7 +32,9 @@ def plan_retention(holdings: Sequence[Holding], policy: Policy, world: Surroundi
             spare += _spare(holding, verdicts, families)
         plan.verdicts += verdicts.values()
     guards.guard_link_targets(plan.verdicts, world)
-    plan.purges = [(item, "its time in the trash is over") for item in world.trash if item.since + policy.trash_for <= world.now]
+    plan.purges = [
+        (item, "its time in the trash is over") for item in world.trash if item.since + policy.trash_for <= world.now
+    ]
     spare.sort(key=lambda pair: (pair[0], pair[1].checkpoint.path))
     apply_budgets(plan, [verdict for _, verdict in spare if not verdict.guarded], policy, world)
     plan.expires = _expiry(holdings, policy, world)
@@ -71,7 +73,9 @@ def _below_the_cut(holdings: Sequence[Holding], policy: Policy, plan: Plan) -> d
         return {}
     scores = {name: badness(value, metric.goal) for name, metric, value in entrants}
     worst_kept = sorted(scores.values())[policy.keep_best_runs - 1]
-    return {name: f"its run is outside the best {policy.keep_best_runs}" for name in scores if scores[name] > worst_kept}
+    return {
+        name: f"its run is outside the best {policy.keep_best_runs}" for name in scores if scores[name] > worst_kept
+    }
 
 
 def _rules_for(holding: Holding, policy: Policy) -> tuple[Rule, ...] | None:
@@ -102,13 +106,22 @@ def _apply_rules(
                 verdict.reasons.append("no rule removes it")
             elif not verdict.reasons:
                 verdict.action = removal
-                verdict.reasons = ["left by an abandoned attempt" if verdict.checkpoint.abandoned else "no rule keeps it"]
+                verdict.reasons = [
+                    "left by an abandoned attempt" if verdict.checkpoint.abandoned else "no rule keeps it"
+                ]
 
 
 def _apply_guards(
-    holding: Holding, verdicts: dict[str, Verdict], families: list[list[Checkpoint]], policy: Policy, now: float, cut: bool
+    holding: Holding,
+    verdicts: dict[str, Verdict],
+    families: list[list[Checkpoint]],
+    policy: Policy,
+    now: float,
+    cut: bool,
 ) -> None:
-    for checkpoint, reason in chain(guards.resume_points(holding, families), guards.before_divergence(holding, families)):
+    for checkpoint, reason in chain(
+        guards.resume_points(holding, families), guards.before_divergence(holding, families)
+    ):
         verdicts[checkpoint.path].guard(reason)
         verdicts[checkpoint.path].relied_on = True
     by_score = not cut and any(isinstance(rule, KeepBest) for rule in _rules_for(holding, policy) or ())
@@ -144,7 +157,8 @@ def _spare(
     holding: Holding, verdicts: dict[str, Verdict], families: list[list[Checkpoint]]
 ) -> list[tuple[tuple[float, ...], Verdict]]:
     """What a budget may take from a run, each with its worth. It stops at the newest and the best."""
-    reading, spare = holding.run.reading, []
+    reading = holding.run.reading
+    spare: list[tuple[tuple[float, ...], Verdict]] = []
     for family in families:
         by_score = ranked(family, reading)
         floor = {checkpoint.path for checkpoint, _ in newest(family)} | {c.path for c in by_score[:1]}

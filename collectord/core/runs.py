@@ -7,9 +7,7 @@ from msgspec import Struct
 from collectord.core.metrics import Divergence, Metric
 from collectord.core.series import Position
 
-State = Literal[
-    "failed", "diverged", "unknown", "stalled", "cancelled", "requeued", "running", "pending", "done"
-]
+State = Literal["failed", "diverged", "unknown", "stalled", "cancelled", "requeued", "running", "pending", "done"]
 # Trouble first: this is the order of the status table.
 STATES: tuple[State, ...] = get_args(State)
 ENDED: frozenset[State] = frozenset({"done", "failed", "cancelled"})
@@ -111,6 +109,7 @@ class Reading(Struct, array_like=True, gc=False):
 
     trainer: str
     started: bool = False
+    has_rows: bool = False
     # The trainer's own sign of completion, or the planned length where it has none.
     finished: bool = False
     has_own_sign: bool = False
@@ -119,6 +118,7 @@ class Reading(Struct, array_like=True, gc=False):
     metric: Metric | None = None
     best: Best | None = None
     spark: tuple[float, ...] = ()
+    latest_at: Position | None = None
     divergence: Divergence | None = None
     ending: Ending | None = None
     job: str | None = None
@@ -145,8 +145,22 @@ class Reading(Struct, array_like=True, gc=False):
 
 
 LIVE_JOB_STATES = frozenset(
-    "PENDING RUNNING COMPLETING CONFIGURING SUSPENDED REQUEUED REQUEUE_HOLD REQUEUE_FED RESIZING RESV_DEL_HOLD "
-    "SIGNALING SPECIAL_EXIT STAGE_OUT STOPPED".split()
+    [
+        "PENDING",
+        "RUNNING",
+        "COMPLETING",
+        "CONFIGURING",
+        "SUSPENDED",
+        "REQUEUED",
+        "REQUEUE_HOLD",
+        "REQUEUE_FED",
+        "RESIZING",
+        "RESV_DEL_HOLD",
+        "SIGNALING",
+        "SPECIAL_EXIT",
+        "STAGE_OUT",
+        "STOPPED",
+    ]
 )
 
 

@@ -72,7 +72,11 @@ def _cadence(positions: list[Position]) -> Position | None:
 
 
 def _doubt(
-    at: Position, positions: list[Position], cadence: Position | None, first_row: Position | None, lines_lost: bool
+    at: Position,
+    positions: list[Position],
+    cadence: Position | None,
+    first_row: Position | None,
+    lines_lost: bool,
 ) -> str | None:
     following = bisect_left(positions, at)
     if following == len(positions):

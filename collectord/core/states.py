@@ -100,4 +100,6 @@ def _failure(ending: Ending | None, job: Job | None) -> Verdict | None:
 
 def _will_time_out(reading: Reading, job: Job) -> bool:
     left = time_left(reading)
-    return job.state == "RUNNING" and job.ended is not None and left is not None and reading.last_write + left > job.ended
+    return (
+        job.state == "RUNNING" and job.ended is not None and left is not None and reading.last_write + left > job.ended
+    )

@@ -36,7 +36,11 @@ def format_size(size: float) -> str:
 
 def format_duration(seconds: float) -> str:
     whole = round(seconds)
-    for large, large_unit, small, small_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
+    for large, large_unit, small, small_unit in (
+        (86400, "d", 3600, "h"),
+        (3600, "h", 60, "m"),
+        (60, "m", 1, "s"),
+    ):
         if whole >= large:
             rest = whole % large // small
             return f"{whole // large}{large_unit}" + (f" {rest}{small_unit}" if rest else "")

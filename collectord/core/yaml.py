@@ -40,4 +40,6 @@ def load_yaml(text: str) -> Any:
                     raise ValueError(f"nested deeper than the limit of {MAX_DEPTH}")
         return yaml.load(text, _loader())
     except (yaml.YAMLError, RecursionError) as error:
-        raise ValueError("not valid YAML: " + " ".join(str(error).replace('in "<unicode string>",', "at").split())) from error
+        raise ValueError(
+            "not valid YAML: " + " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        ) from error

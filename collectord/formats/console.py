@@ -22,7 +22,13 @@ def console(
     axis: str | None = None, regex: Sequence[str] = (), done_text: str | None = None, numbered: bool = False
 ) -> Format:
     """With `regex`, only lines that match it are rows. With `numbered`, JSON rows need no position."""
-    parse = partial(_parse, axis, [re.compile(pattern) for pattern in regex], done_text and re.compile(done_text), numbered)
+    parse = partial(
+        _parse,
+        axis,
+        [re.compile(pattern) for pattern in regex],
+        done_text and re.compile(done_text),
+        numbered,
+    )
     return Format(repr(("console", axis, regex, done_text, numbered)), "lines", parse, is_console=True)
 
 

@@ -28,7 +28,12 @@ def find_dict(line: str, recorder: Recorder) -> tuple[str, dict[str, Any]] | Non
             if len(starts) == 1:
                 # A dict after a colon or a comma is a part of the torn record, not a record.
                 later = [found.start() for found in START.finditer(line, start + 1)][-_MAX_GLUED:]
-                starts += [at for at in later if not line[:at].rstrip().endswith(('":', "':", "[", "},")) or line.count("{", at) == line.count("}", at) == line.count("}")]
+                starts += [
+                    at
+                    for at in later
+                    if not line[:at].rstrip().endswith(('":', "':", "[", "},"))
+                    or line.count("{", at) == line.count("}", at) == line.count("}")
+                ]
         else:
             return (line[:start], record) if isinstance(record, dict) else None
     return None

@@ -32,6 +32,9 @@ def _parse(first_epoch: int, data: bytes, recorder: Recorder) -> None:
         shape = shape_of(tuple(rest))
         axis = shape.axis or axis_along("epoch")
         place = {name: rest[name] for name in (axis.column, axis.outer) if name in rest} or {"epoch": epoch}
-        for name, row in ((DEFAULT_STREAM, rest), *((name, scalars(stage)) for name, stage in stages.items())):
+        for name, row in (
+            (DEFAULT_STREAM, rest),
+            *((name, scalars(stage)) for name, stage in stages.items()),
+        ):
             if row.keys() - place.keys():
                 add_row(recorder, {**row, **place}, shape_of(tuple(place))._replace(axis=axis), name)

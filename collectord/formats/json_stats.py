@@ -11,7 +11,16 @@ from typing import Any
 
 import orjson
 
-from collectord.core.records import MAX_COLUMNS, MAX_DEPTH, MAX_STREAMS, TOO_WIDE, TORN, Recorder, Row, transposed
+from collectord.core.records import (
+    MAX_COLUMNS,
+    MAX_DEPTH,
+    MAX_STREAMS,
+    TOO_WIDE,
+    TORN,
+    Recorder,
+    Row,
+    transposed,
+)
 from collectord.core.series import Axis, Columns
 from collectord.core.text import without_escapes
 from collectord.formats.format import Format

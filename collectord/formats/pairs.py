@@ -50,7 +50,9 @@ _ANNOUNCEMENT = re.compile(
 )
 _UNFINISHED_BAR = re.compile(r"ETA:|\[=*>\.*\]|\[\.+\]")
 _KERAS = re.compile(rf"^\s*{_N}/{_N}\b.* - \w+: |^\s*{_N}/{_N} .* - \w+: ")
-_HEADING = re.compile(rf"^[^A-Za-z]*(?:\[?[A-Z]+\]?[^A-Za-z]*)?epoch:?\s*\[?{_N}(?:\s*(?:/|of)\s*{_N})?\]?[\s:=*-]*$", re.I)
+_HEADING = re.compile(
+    rf"^[^A-Za-z]*(?:\[?[A-Z]+\]?[^A-Za-z]*)?epoch:?\s*\[?{_N}(?:\s*(?:/|of)\s*{_N})?\]?[\s:=*-]*$", re.I
+)
 _LOOSE_NAMES = frozenset({"lr", "time", "gnorm", "grad_norm", "learning_rate", "mfu"})
 _KERAS_AXIS = Axis("epoch", redrawn=True)
 
@@ -129,7 +131,11 @@ def _understand(text: str, axis_name: str | None) -> _Template | None:
         return None
     matches = list(_counter_pattern(axis_name).finditer(text))
     # The same counter twice, with values between, is a torn line with a whole one glued on.
-    again = [m for m in matches[1:] if m["name"] == matches[0]["name"] and _fields(text[matches[0].end() : m.start()] + " ", 0)]
+    again = [
+        m
+        for m in matches[1:]
+        if m["name"] == matches[0]["name"] and _fields(text[matches[0].end() : m.start()] + " ", 0)
+    ]
     start = again[-1].start() if again else 0
     matches = [found for found in matches if found.start() >= start]
     counters = _counters(text, matches)

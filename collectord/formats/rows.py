@@ -50,8 +50,16 @@ def shape_of(names: tuple[str, ...], axis_name: str | None = None) -> Shape:
     settings = sum(bool(_SETTING.search(name)) for name in names)
     # `epochs=10` and `steps=500` are usually a plan. They are a position only beside a measurement.
     is_plan = column is not None and column != axis_name and column.lower() in ("epochs", "steps")
-    is_config = settings >= (3 if has_measurement and column and not is_plan else 1) or (is_plan and not has_measurement)
-    if has_measurement and column and not is_plan and sum(map(is_measurement, names)) >= 2 and settings * 2 < len(names):
+    is_config = settings >= (3 if has_measurement and column and not is_plan else 1) or (
+        is_plan and not has_measurement
+    )
+    if (
+        has_measurement
+        and column
+        and not is_plan
+        and sum(map(is_measurement, names)) >= 2
+        and settings * 2 < len(names)
+    ):
         is_config = len(names) > 40 and settings >= 3
     label_key = next((spelled[key] for key in _LABEL_KEYS if key in spelled), None)
     return Shape(axis, label_key, tuple(key for key in _PLAN_KEYS if key in names), has_measurement, is_config)
@@ -76,7 +84,7 @@ def add_row(recorder: Recorder, row: Row, shape: Shape, label: str | None = None
     """Record a row whose shape has an axis."""
     axis = shape.axis
     if axis is None:
-        return
+        return None
     if len(row) > MAX_COLUMNS:
         return recorder.skip(TOO_WIDE)
     if axis.outer and type(row[axis.outer]) is str:

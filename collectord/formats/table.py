@@ -51,7 +51,7 @@ def _parse(axis: str | None, chunk: bytes, recorder: Recorder) -> None:
         cells = _cells(line, delimiter)
         row = _plain_row(names, cells) if len(cells) == len(names) and "_" not in line else None
         if row is None:
-            if not line.strip(" \t,;|\"\xa0"):
+            if not line.strip(' \t,;|"\xa0'):
                 continue
             if header := header_of(line, axis):
                 if len(header[1]) > MAX_COLUMNS:
@@ -113,7 +113,12 @@ def _add(recorder: Recorder, row: Row, shape: Shape, axis: str | None) -> None:
     if shape.axis is None:
         row["row"] = recorder.memo["row"] = recorder.memo.get("row", 0) + 1
         shape = shape._replace(axis=axis_along("row"))
-    elif shape.label_key or shape.plan_keys or shape.axis.column not in row or (shape.axis.outer and shape.axis.outer not in row):
+    elif (
+        shape.label_key
+        or shape.plan_keys
+        or shape.axis.column not in row
+        or (shape.axis.outer and shape.axis.outer not in row)
+    ):
         shape = shape_of(tuple(row), axis)
         if shape.axis is None:
             return recorder.skip(TORN)

@@ -1,32 +1,20 @@
 """The last step of a prune: check once more, write the journal, remove."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from itertools import groupby
 
 from collectord.checkpoints.removal import Changed, Trash
 from collectord.core.errors import CollectordError, describe
-from collectord.core.plan import Plan, Surroundings, Verdict, bytes_freed
+from collectord.core.plan import Plan, Pruned, Surroundings, Verdict, bytes_freed
 from collectord.pruning.planning import trashed
-
-
-@dataclass
-class Pruned:
-    plan: Plan
-    is_dry: bool
-    freed: int = 0
-    # All that waits in the trash afterwards.
-    in_trash: int = 0
-    purged: int = 0
-    # Removals that did not happen, and the runs whose files must be read again.
-    failures: list[str] = field(default_factory=list)
-    touched: set[str] = field(default_factory=set)
 
 
 def rehearse(plan: Plan, world: Surroundings) -> Pruned:
     purged = {item.id for item, _ in plan.purges}
     gone = [v.storage for v in plan.removals if v.action == "delete"] + [item.storage for item, _ in plan.purges]
-    waiting = [v.storage for v in plan.removals if v.action == "trash"] + [i.storage for i in world.trash if i.id not in purged]
+    waiting = [v.storage for v in plan.removals if v.action == "trash"] + [
+        i.storage for i in world.trash if i.id not in purged
+    ]
     freed = bytes_freed(gone)
     return Pruned(plan, True, freed, bytes_freed(gone + waiting) - freed, len(plan.purges))
 
@@ -51,7 +39,9 @@ def carry_out(plan: Plan, trash: Trash, objection: Callable[[str], str | None]) 
     return pruned
 
 
-def _prune_run(verdicts: Sequence[Verdict], trash: Trash, pruned: Pruned, objection: Callable[[str], str | None]) -> None:
+def _prune_run(
+    verdicts: Sequence[Verdict], trash: Trash, pruned: Pruned, objection: Callable[[str], str | None]
+) -> None:
     def spare(verdict: Verdict, error: Exception) -> None:
         verdict.guard(f"not removed: {describe(error)}")
         pruned.failures.append(f"{verdict.checkpoint.path} was not removed: {describe(error)}")
@@ -66,7 +56,9 @@ def _prune_run(verdicts: Sequence[Verdict], trash: Trash, pruned: Pruned, object
             if protest:
                 raise Changed(protest)
             trash.check(checkpoint)
-            record = trash.announce(run, checkpoint.path, checkpoint.size, "; ".join(verdict.reasons), verdict.action == "delete")
+            record = trash.announce(
+                run, checkpoint.path, checkpoint.size, "; ".join(verdict.reasons), verdict.action == "delete"
+            )
             is_written = trash.write([record])
             for other in kept_instead:
                 trash.check(other)

@@ -26,6 +26,15 @@ class Neighbours:
     link_targets: set[str] = field(default_factory=set)
 
 
+@dataclass
+class Prospect:
+    holdings: list[Holding]
+    policy: Policy
+    world: Surroundings
+    trash: Trash
+    plan: Plan
+
+
 def trashed(trash: Trash) -> list[Trashed]:
     items = []
     for record in trash.items():
@@ -43,14 +52,28 @@ def surroundings(state: StateFolder, trash: Trash, policy: Policy, neighbours: N
             with suppress(FileNotFoundError):
                 free[os.stat(place).st_dev] = psutil.disk_usage(place).free
     return Surroundings(
-        time.time(), state.root, load_pins(state), trashed(trash), free, neighbours.references, frozenset(neighbours.link_targets)
+        time.time(),
+        state.root,
+        load_pins(state),
+        trashed(trash),
+        free,
+        neighbours.references,
+        frozenset(neighbours.link_targets),
     )
 
 
 def make_plan(
-    holdings: Sequence[Holding], policy: Policy, world: Surroundings, verified: Verified, executor: Executor, debris: bool = False
+    holdings: Sequence[Holding],
+    policy: Policy,
+    world: Surroundings,
+    verified: Verified,
+    executor: Executor | None,
+    debris: bool = False,
 ) -> Plan:
-    """With `verify = "weights"`, plan again until every checkpoint that displaces another has passed."""
+    """With `verify = "weights"`, plan again until every checkpoint that displaces another has passed.
+
+    Without an executor no weights are read, and those not yet verified are taken to pass.
+    """
     unverifiable: dict[str, str] = {}
     while True:
         plan = plan_retention([_with_findings(h, verified, unverifiable) for h in holdings], policy, world, debris)
@@ -61,11 +84,15 @@ def make_plan(
             if policy.verify == "weights" and verdict.relied_on and verdict.run in losers
             if verified.get(verdict.checkpoint.path, (None,))[0] != verdict.checkpoint.identity
         ]
-        if not unread:
+        if not unread or executor is None:
             return plan
         if not has_torch():
-            note = "verify = \"weights\" needs torch: run `pip install torch`. Until then no checkpoint displaces another."
-            everything = {c.path: "its weights cannot be verified without torch" for h in holdings for c in h.checkpoints}
+            note = (
+                'verify = "weights" needs torch: run `pip install torch`. Until then no checkpoint displaces another.'
+            )
+            everything = {
+                c.path: "its weights cannot be verified without torch" for h in holdings for c in h.checkpoints
+            }
             plan = plan_retention([_with_findings(h, {}, everything) for h in holdings], policy, world, debris)
             plan.notes.append(note)
             return plan
@@ -83,5 +110,7 @@ def _with_findings(holding: Holding, verified: Verified, unverifiable: dict[str,
         identity, flaw = verified.get(checkpoint.path, (None, None))
         flaw = unverifiable.get(checkpoint.path) or (flaw if identity == checkpoint.identity else None)
         is_flawed = flaw and checkpoint.health == "whole"
-        checkpoints.append(msgspec.structs.replace(checkpoint, health="unreadable", flaw=flaw) if is_flawed else checkpoint)
+        checkpoints.append(
+            msgspec.structs.replace(checkpoint, health="unreadable", flaw=flaw) if is_flawed else checkpoint
+        )
     return Holding(holding.run, holding.folder, checkpoints)

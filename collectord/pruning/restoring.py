@@ -3,24 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from collectord.checkpoints.removal import Trash
-from collectord.core.errors import CollectordError, SettingsError, describe
-from collectord.core.guards import is_within
-from collectord.core.text import suggestion
+from collectord.core.errors import CollectordError, describe
 from collectord.store.journal import Record
 from collectord.store.pins import load_pins, save_pins
 from collectord.store.state import StateFolder
-
-
-def chosen(items: Sequence[Record], wanted: str | None) -> list[Record]:
-    """A run's items, a path's, or with nothing named the last prune's."""
-    if wanted is None:
-        last = max((item.batch for item in items), default=0)
-        return [item for item in items if item.batch == last]
-    found = [item for item in items if item.run == wanted or is_within(item.path, wanted)]
-    if not found:
-        hint = suggestion(wanted, {name for item in items for name in (item.run, item.path)})
-        raise (SettingsError if hint else CollectordError)(f"nothing of {wanted!r} is in the trash.{hint} `collectord restore --list` shows what is.")
-    return found
 
 
 def restore(state: StateFolder, trash: Trash, items: Sequence[Record]) -> Iterator[tuple[Record, str | None]]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,10 +10,11 @@ from collectord.checkpoints.folders import contents, identity_of
 from collectord.checkpoints.removal import Trash
 from collectord.core.errors import CollectordError, describe
 from collectord.core.guards import Claims, unfitness
-from collectord.core.plan import Holding, Plan, Surroundings, Verdict
+from collectord.core.plan import Surroundings, Verdict
 from collectord.core.policy import Policy
 from collectord.core.runs import Checkpoint
 from collectord.core.text import excerpt
+from collectord.pruning.planning import Prospect
 from collectord.reading.pool import Executor, Lost, beat
 
 _OPTIMIZER_FILE = re.compile(r"optimizer(?:_\d+)?\.(?:pt|bin)")
@@ -67,14 +68,17 @@ def _refusal(verdict: Verdict, claims: Claims, policy: Policy, world: Surroundin
 
 def _optimizer_files(root: str, checkpoint: Checkpoint) -> dict[str, os.stat_result]:
     with suppress(OSError):
-        return {name: status for name, status in contents(f"{root}/{checkpoint.path}").items() if _OPTIMIZER_FILE.fullmatch(name)}
+        return {
+            name: status
+            for name, status in contents(f"{root}/{checkpoint.path}").items()
+            if _OPTIMIZER_FILE.fullmatch(name)
+        }
     return {}
 
 
-def slim(
-    plan: Plan, holdings: Sequence[Holding], names: set[str], policy: Policy, world: Surroundings, trash: Trash, executor: Executor, dry_run: bool
-) -> Iterator[Slimmed]:
-    claims = Claims(holdings, policy, world)
+def slim(prospect: Prospect, names: set[str], executor: Executor, dry_run: bool) -> Iterator[Slimmed]:
+    plan, policy, world, trash = prospect.plan, prospect.policy, prospect.world, prospect.trash
+    claims = Claims(prospect.holdings, policy, world)
     tasks = []
     for verdict in plan.verdicts:
         if verdict.run in names and not verdict.checkpoint.is_link:
@@ -88,7 +92,12 @@ def slim(
         for (_, run, checkpoint), result in executor.map(_prepare, tasks):
             if isinstance(result, Lost | str):
                 trash.discard_draft(checkpoint, _draft_name(checkpoint))
-                yield Slimmed(run, checkpoint, refusal=excerpt(getattr(result, "reason", str(result))), failed=isinstance(result, Lost))
+                yield Slimmed(
+                    run,
+                    checkpoint,
+                    refusal=excerpt(getattr(result, "reason", str(result))),
+                    failed=isinstance(result, Lost),
+                )
                 continue
             try:
                 yield Slimmed(run, checkpoint, _finish(run, checkpoint, result, world.root, trash))

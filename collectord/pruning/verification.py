@@ -44,7 +44,9 @@ def _verify_one(task: tuple[str, Checkpoint]) -> Finding:
     return Finding(True, flaw and excerpt(flaw))
 
 
-def verify(root: str, checkpoints: Sequence[Checkpoint], verified: Verified, executor: Executor) -> Iterator[tuple[Checkpoint, Finding]]:
+def verify(
+    root: str, checkpoints: Sequence[Checkpoint], verified: Verified, executor: Executor
+) -> Iterator[tuple[Checkpoint, Finding]]:
     for (_, checkpoint), result in executor.map(_verify_one, [(root, checkpoint) for checkpoint in checkpoints]):
         finding = Finding(False, excerpt(result.reason)) if isinstance(result, Lost) else result
         if finding.is_checked:

@@ -48,7 +48,9 @@ class ArrayExecutor:
                 executor.update_parameters(**{**_DEFAULTS, **self._settings.executor})
                 waiting = dict(zip(executor.map_array(_work, [function] * len(shares), shares), shares, strict=True))
             except Exception as error:  # submitit raises many kinds.
-                raise CollectordError(f"cannot submit the job array: {excerpt(describe(error))}. See slurm.executor.") from error
+                raise CollectordError(
+                    f"cannot submit the job array: {excerpt(describe(error))}. See slurm.executor."
+                ) from error
             yield from self._gather(waiting)
         finally:
             with suppress(commands.SlurmError):
@@ -65,7 +67,11 @@ class ArrayExecutor:
             overdue: dict[str, str] = {}
             if time.monotonic() - asked_at > min(_ASK_EVERY, self._settings.interval):
                 # A result can show late on a shared filesystem, so a task gets one more interval after its end.
-                answer, asked_at, overdue = ask([job.job_id for job in waiting], self._settings.timeout), time.monotonic(), ended
+                answer, asked_at, overdue = (
+                    ask([job.job_id for job in waiting], self._settings.timeout),
+                    time.monotonic(),
+                    ended,
+                )
                 jobs = {name: answer.jobs.get(name) for name in answer.asked}
                 ended = {name: job.state if job else "gone" for name, job in jobs.items() if not (job and job.live)}
             for job in list(waiting):

@@ -15,7 +15,14 @@ from collectord.trainers import all_trainers
 from collectord.trainers.kit import families
 from collectord.trainers.kit.disk import Disk, Folder
 from collectord.trainers.kit.outputs import CONSOLE_NAME, OUTPUT_FOLDER, job_of
-from collectord.trainers.kit.sniffing import LAUNCH_FOLDER, PART, has_logs, is_surely_log, may_be_log, unrotated
+from collectord.trainers.kit.sniffing import (
+    LAUNCH_FOLDER,
+    PART,
+    has_logs,
+    is_surely_log,
+    may_be_log,
+    unrotated,
+)
 
 MAX_DEPTH = 8
 
@@ -33,7 +40,7 @@ _USUAL_LOG = re.compile(
 _SETTING_IN_NAME = re.compile(r"=|(?<![a-z])(?:lr|seed|wd|bs|fold)[-_]?\d", re.IGNORECASE)
 _DATASET_AFTER = 20
 
-NOTHING_FOUND = """no runs found in {root}. Looked, up to {depth} folders deep, for:
+NOTHING_FOUND = """no {what} found in {root}. Looked, up to {depth} folders deep, for:
 {looked_for}
 If the runs are there, describe them in a sweep.toml:
 
@@ -57,9 +64,9 @@ def check_trainer(name: str) -> None:
         raise SettingsError(f"sweep.trainer must be one of {', '.join(names)}, not {name!r}.{suggestion(name, names)}")
 
 
-def nothing_found(root: str) -> str:
+def nothing_found(root: str, what: str = "runs") -> str:
     lines = [f"  {trainer.name}: {trainer.looks_for}" for trainer in all_trainers().values()]
-    return NOTHING_FOUND.format(root=root, depth=MAX_DEPTH, looked_for="\n".join(lines))
+    return NOTHING_FOUND.format(what=what, root=root, depth=MAX_DEPTH, looked_for="\n".join(lines))
 
 
 def discover(root: str, recipe: Recipe) -> Census:
@@ -72,7 +79,12 @@ def discover(root: str, recipe: Recipe) -> Census:
     refs = walk.with_strays(walk.with_pending(refs))
     named = [ref if ref.name else msgspec.structs.replace(ref, name=os.path.basename(root)) for ref in refs]
     unique = {ref.name: ref for ref in named}
-    return Census([unique[name] for name in sorted(unique)], walk.disk.witnesses(), tuple(walk.link_targets), tuple(walk.disk.errors))
+    return Census(
+        [unique[name] for name in sorted(unique)],
+        walk.disk.witnesses(),
+        tuple(walk.link_targets),
+        tuple(walk.disk.errors),
+    )
 
 
 class _Walk:
@@ -106,13 +118,20 @@ class _Walk:
                 return refs
         if any(trainer.holds_run and trainer.holds_run(folder) for trainer in self.trainers):
             return [self._run(folder)]
-        if depth and not _REPOSITORY.isdisjoint(folder.files | folder.folders) and not any(map(is_surely_log, folder.files)):
+        if (
+            depth
+            and not _REPOSITORY.isdisjoint(folder.files | folder.folders)
+            and not any(map(is_surely_log, folder.files))
+        ):
             self.disk.forget(folder.path)
             return []
         saves = any(map(families.is_checkpoint_name, folder.files)) or any(
-            families.NUMBERED_FOLDER.match(name) and not has_logs(folder.child(name)) for name in sorted(folder.folders)[:2]
+            families.NUMBERED_FOLDER.match(name) and not has_logs(folder.child(name))
+            for name in sorted(folder.folders)[:2]
         )
-        is_logged = bool(self.layout.logs and any(map(folder.glob, self.layout.logs))) or any(map(is_surely_log, folder.files))
+        is_logged = bool(self.layout.logs and any(map(folder.glob, self.layout.logs))) or any(
+            map(is_surely_log, folder.files)
+        )
         if depth and saves and is_logged:
             return [self._run(folder)]
         below = self._runs_below(folder, depth)
@@ -126,7 +145,11 @@ class _Walk:
         if below or is_logged or any(families.numbered(name) for name in folder.files | folder.folders if saves):
             return [self._run(folder)]
         self._note_container(folder)
-        if depth and not folder.folders - {"checkpoints"} and all(re.search(r"\.(?:ya?ml|json|sh|toml)$", n) for n in folder.files):
+        if (
+            depth
+            and not folder.folders - {"checkpoints"}
+            and all(re.search(r"\.(?:ya?ml|json|sh|toml)$", n) for n in folder.files)
+        ):
             self._empty.append(folder.path)
         return []
 
@@ -151,7 +174,13 @@ class _Walk:
                 outputs.append(child)
             elif families.CHECKPOINT_FOLDER.match(name) or families.NUMBERED_FOLDER.match(name):
                 found = self.runs_in(child, depth + 1)
-                refs += [ref for ref in found if ref.trainer or has_logs(self.disk.folder(ref.folder)) or ref.folder.count("/") > child.path.count("/") and self._holds_run(ref)]
+                refs += [
+                    ref
+                    for ref in found
+                    if ref.trainer
+                    or has_logs(self.disk.folder(ref.folder))
+                    or (ref.folder.count("/") > child.path.count("/") and self._holds_run(ref))
+                ]
             else:
                 found = self.runs_in(child, depth + 1)
                 refs += found
@@ -168,7 +197,9 @@ class _Walk:
     def _holds_run(self, ref: RunRef) -> bool:
         """Below models/ or checkpoints/ there may be whole runs, and not only the weights of one."""
         folder = self.disk.folder(ref.folder)
-        return not families.NUMBERED_FOLDER.match(folder.name) and any(t.holds_run and t.holds_run(folder) for t in self.trainers)
+        return not families.NUMBERED_FOLDER.match(folder.name) and any(
+            t.holds_run and t.holds_run(folder) for t in self.trainers
+        )
 
     def _is_new(self, folder: Folder, name: str) -> bool:
         """A link is followed only out of the sweep, and only once, so no run counts twice."""
@@ -198,7 +229,11 @@ class _Walk:
     def with_pending(self, refs: list[RunRef]) -> list[RunRef]:
         """An empty folder is a run that has not started, if it lies where the runs do."""
         folders = {ref.folder for ref in refs if not ref.detached}
-        places = {(path.count("/"), part) for path in folders for part in ("/" + path.rpartition("/")[0], path.rpartition("/")[2])}
+        places = {
+            (path.count("/"), part)
+            for path in folders
+            for part in ("/" + path.rpartition("/")[0], path.rpartition("/")[2])
+        }
         pending = [
             RunRef(path, path)
             for path in self._empty
@@ -206,7 +241,9 @@ class _Walk:
             if {(path.count("/"), "/" + parent), (path.count("/"), name)} & places
             and "" not in folders
             and parent not in folders
-            and not (PART.match(name) or families.CHECKPOINT_FOLDER.match(name) or name in ("results", "outputs", "output"))
+            and not (
+                PART.match(name) or families.CHECKPOINT_FOLDER.match(name) or name in ("results", "outputs", "output")
+            )
         ]
         return refs + pending
 
@@ -244,8 +281,16 @@ def _separate_runs(folder: Folder) -> list[RunRef]:
     tasks = Counter(job.partition("_")[2] for job in set(jobs.values()) if job and "_" in job)
     if len(tasks) > 1:
         groups = {stem: paths for stem, paths in groups.items() if jobs[stem]}
-    elif any(jobs.values()) or any(_USUAL_LOG.search(stem) and not _SETTING_IN_NAME.search(stem) or LAUNCH_FOLDER.match(stem) for stem in groups):
-        return []
-    elif not all(any(is_surely_log(path.rpartition("/")[2]) for path in paths) or _SETTING_IN_NAME.search(stem) for stem, paths in groups.items()):
+    elif (
+        any(jobs.values())
+        or any(
+            (_USUAL_LOG.search(stem) and not _SETTING_IN_NAME.search(stem)) or LAUNCH_FOLDER.match(stem)
+            for stem in groups
+        )
+        or not all(
+            any(is_surely_log(path.rpartition("/")[2]) for path in paths) or _SETTING_IN_NAME.search(stem)
+            for stem, paths in groups.items()
+        )
+    ):
         return []
     return [_file_run(folder, paths) for paths in groups.values()] if len(groups) > 1 else []

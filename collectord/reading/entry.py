@@ -27,7 +27,9 @@ def encode_entry(reading: Reading, series: Series, account: Account, sources: So
         encoded = orjson.dumps({name: stream.columns}, option=orjson.OPT_SORT_KEYS)
         if b"null" in encoded:
             nonfinite.update(nonfinite_cells(name, stream))
-        texts = {key: values for key, values in stream.columns.items() if type(values[0]) is str or type(values[-1]) is str}
+        texts = {
+            key: values for key, values in stream.columns.items() if type(values[0]) is str or type(values[-1]) is str
+        }
         if texts and may_hold_secret(orjson.dumps(texts).decode()):
             encoded = orjson.dumps({name: {**stream.columns, **masked_data(texts)}}, option=orjson.OPT_SORT_KEYS)
         members.append(encoded[1:-1])
@@ -40,11 +42,25 @@ def encode_entry(reading: Reading, series: Series, account: Account, sources: So
     details = {
         "axes": {name: series.streams[name].axis.column for name in sorted(series.streams)},
         "restarts": series.restarts,
-        "best": metric and best and {"metric": metric.name, "goal": metric.goal, "value": best.value, "at": best.at, "checkpoint": best.checkpoint},
+        "best": metric
+        and best
+        and {
+            "metric": metric.name,
+            "goal": metric.goal,
+            "value": best.value,
+            "at": best.at,
+            "checkpoint": best.checkpoint,
+        },
         "stage": account.stage,
         "resume_from": reading.resume_from,
         "checkpoints": [
-            {"path": c.path, "at": c.at, "bytes": c.size, "complete": c.health == "whole" and c.role != "temporary", "score": c.score}
+            {
+                "path": c.path,
+                "at": c.at,
+                "bytes": c.size,
+                "complete": c.health == "whole" and c.role != "temporary",
+                "score": c.score,
+            }
             for c in sorted(account.checkpoints, key=lambda c: (c.role != "numbered", c.number, c.path))
         ],
         "nonfinite": dict(sorted(nonfinite.items())),

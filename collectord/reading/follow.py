@@ -42,7 +42,9 @@ class Cursor(Struct, array_like=True):
     problem: str | None = None
 
 
-def follow(path: str, status: os.stat_result, format: Format, cursor: Cursor | None, beat: Callable[[], None]) -> Cursor:
+def follow(
+    path: str, status: os.stat_result, format: Format, cursor: Cursor | None, beat: Callable[[], None]
+) -> Cursor:
     """Returns `cursor` itself, moved on, unless the file no longer continues what it had read."""
     if cursor and cursor.format != format.name:
         cursor = None
@@ -56,12 +58,23 @@ def follow(path: str, status: os.stat_result, format: Format, cursor: Cursor | N
         cursor.stamp = stamp_of(status)
         recorder = Recorder(cursor.records)
         start = b"" if cursor.offset else os.pread(descriptor, 2, 0)
-        if format.framing == "document" or start in (b"\x1f\x8b", b"\xff\xfe", b"\xfe\xff") and format.framing == "lines" or path.endswith(".gz"):
+        if (
+            format.framing == "document"
+            or (start in (b"\x1f\x8b", b"\xff\xfe", b"\xfe\xff") and format.framing == "lines")
+            or path.endswith(".gz")
+        ):
             _read_whole(file, format, cursor, recorder, beat)
         else:
             # Stop at the size that was seen, so that a fast writer cannot hold a worker for ever.
             size = status.st_size
-            sample = _read(lambda at: os.pread(descriptor, max(min(MAX_LINE, size - at), 0), at), format, cursor, recorder, sample, beat)
+            sample = _read(
+                lambda at: os.pread(descriptor, max(min(MAX_LINE, size - at), 0), at),
+                format,
+                cursor,
+                recorder,
+                sample,
+                beat,
+            )
             cursor.checksum = crc32c(sample)
         recorder.flush()
     if time.time() - status.st_mtime > _HOLE_PATIENCE:
@@ -85,7 +98,14 @@ def _sample_if_continued(descriptor: int, cursor: Cursor) -> bytes | None:
     return sample if crc32c(sample) == cursor.checksum else None
 
 
-def _read(read_at: ReadAt, format: Format, cursor: Cursor, recorder: Recorder, sample: bytes, beat: Callable[[], None]) -> bytes:
+def _read(
+    read_at: ReadAt,
+    format: Format,
+    cursor: Cursor,
+    recorder: Recorder,
+    sample: bytes,
+    beat: Callable[[], None],
+) -> bytes:
     cursor.rest = b""
     while data := read_at(cursor.offset):
         is_full = len(data) == MAX_LINE

@@ -144,7 +144,8 @@ class Pool:
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[tuple[Task, Result | Lost]]:
         fresh, suspects = iter(tasks), deque[Task]()
         busy: list[_Worker] = []
-        batch_size, batch = 1, []
+        batch: list[Task] = []
+        batch_size = 1
         try:
             while True:
                 while batch := batch or ([suspects.popleft()] if suspects else list(islice(fresh, batch_size))):
@@ -231,7 +232,11 @@ class Pool:
             pid = os.fork()
             if pid == 0:
                 try:
-                    for descriptor in (held, ours.detach(), *(fd for w in self._workers for fd in (w.lifeline, w.channel.detach()))):
+                    for descriptor in (
+                        held,
+                        ours.detach(),
+                        *(fd for w in self._workers for fd in (w.lifeline, w.channel.detach())),
+                    ):
                         os.close(descriptor)
                     serve(theirs.detach(), lifeline)
                 finally:
@@ -267,6 +272,10 @@ class Pool:
                     os.kill(worker.pid, signal.SIGKILL)
                 self._forget(worker)
                 self._dying.append(worker)
+
+    def pids(self) -> list[int]:
+        with self._lock:
+            return [worker.pid for worker in self._workers]
 
     def retire(self, idle_for: float = 0.0) -> None:
         """Stop the workers that have had nothing to do for this long."""

@@ -84,7 +84,9 @@ def _with_kept_rows(task: ReadTask, sources: Sources, is_amnesiac: bool) -> tupl
     return series, encode_kept(path, missing) if is_changed else None
 
 
-def _observe_pace(reading: Reading, first_seen: tuple[int, Position, float] | None) -> tuple[int, Position, float] | None:
+def _observe_pace(
+    reading: Reading, first_seen: tuple[int, Position, float] | None
+) -> tuple[int, Position, float] | None:
     """Where the files do not show the pace, watching the run does."""
     done = reading.progress.done
     if first_seen is None or first_seen[0] != reading.attempts or done < first_seen[1]:

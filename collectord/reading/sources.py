@@ -58,7 +58,9 @@ def read_sources(
     for log in logs:
         errors = len(disk.errors)
         status = disk.stat(log.path)
-        if len(disk.errors) == errors and (status is None or not stat.S_ISREG(status.st_mode) or (status.st_dev, status.st_ino) in seen):
+        if len(disk.errors) == errors and (
+            status is None or not stat.S_ISREG(status.st_mode) or (status.st_dev, status.st_ino) in seen
+        ):
             continue
         try:
             if status:
@@ -66,10 +68,14 @@ def read_sources(
                 disk.restrict(status)
                 sources.has_content |= status.st_size > 0
                 if log.format:
-                    sources.cursors[log.path] = follow(disk.absolute(log.path), status, log.format, cursors.get(log.path), beat)
+                    sources.cursors[log.path] = follow(
+                        disk.absolute(log.path), status, log.format, cursors.get(log.path), beat
+                    )
                 is_last_attempt = last_of_source[log.source] == log.path and log.job in (None, last_job)
                 if is_last_attempt and (log.format is None or log.format.is_console):
-                    sources.tails[log.path] = read_tail(disk.absolute(log.path), status, log.is_stderr, tails.get(log.path))
+                    sources.tails[log.path] = read_tail(
+                        disk.absolute(log.path), status, log.is_stderr, tails.get(log.path)
+                    )
         except FileNotFoundError:
             disk.settled = False
             continue

@@ -23,24 +23,37 @@ _ROLLING_LAG = 600.0
 
 def summarise(trainer: str, site: Site, recipe: Recipe, sources: Sources, series: Series, account: Account) -> Reading:
     disk, streams, facts = site.disk, series.streams, sources.facts
-    reading = Reading(trainer, has_own_sign=account.finished is not None)
-    reading.progress = progress = account.progress or progress_of(streams, account.planned or facts.planned, account.params)
-    reading.started = account.started if account.started is not None else bool(sources.has_content or streams or account.checkpoints)
-    reading.finished = bool(account.finished) if reading.has_own_sign else bool(progress.total and progress.done >= progress.total)
+    reading = Reading(trainer, has_rows=bool(streams), has_own_sign=account.finished is not None)
+    reading.progress = progress = account.progress or progress_of(
+        streams, account.planned or facts.planned, account.params
+    )
+    reading.started = (
+        account.started if account.started is not None else bool(sources.has_content or streams or account.checkpoints)
+    )
+    reading.finished = (
+        bool(account.finished) if reading.has_own_sign else bool(progress.total and progress.done >= progress.total)
+    )
     restarts = max(map(len, series.restarts.values()), default=0)
     reading.attempts = max(account.attempts, facts.launches, restarts + 1) if reading.started else 0
     reading.job = account.job or sources.job
     points = _measure(reading, recipe, streams, account, disk.problems)
     _score(reading, points, series, account, sources.lines_lost)
     _find_resume_point(reading, site, account)
-    reading.ending = account.ending or last_ending(list(sources.tails.values()), sources.last_progress, facts.launches, reading.finished)
+    reading.ending = account.ending or last_ending(
+        list(sources.tails.values()), sources.last_progress, facts.launches, reading.finished
+    )
     if not reading.finished:
         _time(reading, streams, account, sources)
     reading.references = named_paths(account.params) if account.references is None else account.references
     reading.link_targets = _link_targets(site, account.checkpoints)
-    reading.checkpoint_bytes = sum({(c.device, c.identity.inode): c.size for c in account.checkpoints if not c.is_link}.values())
+    reading.checkpoint_bytes = sum(
+        {(c.device, c.identity.inode): c.size for c in account.checkpoints if not c.is_link}.values()
+    )
     with_rows = [log for log in sources.logs if log.path in sources.records and sources.records[log.path].tables]
-    main = next((log for log in reversed(with_rows) if log.source == with_rows[0].source), sources.logs[0] if sources.logs else None)
+    main = next(
+        (log for log in reversed(with_rows) if log.source == with_rows[0].source),
+        sources.logs[0] if sources.logs else None,
+    )
     reading.log_file = main.path if main else None
     reading.err_file = err_file(sources)
     reading.last_write, reading.audience, reading.group = disk.last_write, disk.audience, disk.group
@@ -63,7 +76,9 @@ def _measure(reading: Reading, recipe: Recipe, streams: Streams, account: Accoun
     losses = metrics.loss_columns(streams) if account.losses is None else account.losses
     chosen = [(metric.stream, metric.column)] if metric else []
     found = [item for item in (metrics.divergence(streams, [*losses, *chosen]), account.divergence) if item]
-    reading.divergence = min((item for item in found if item.unit == found[0].unit), key=lambda item: item.at, default=None)
+    reading.divergence = min(
+        (item for item in found if item.unit == found[0].unit), key=lambda item: item.at, default=None
+    )
     if metric is None:
         if recipe.metric and streams:
             problems.append(_no_such_metric(recipe.metric, streams))
@@ -73,6 +88,7 @@ def _measure(reading: Reading, recipe: Recipe, streams: Streams, account: Accoun
         # A trainer that hides a NaN loss logs some other number in its place.
         points = [(at, float("nan") if at >= account.divergence.at and not value else value) for at, value in points]
     reading.spark = tuple(map(float, metrics.spark(points)))
+    reading.latest_at = points[-1][0] if points else None
     return points
 
 
@@ -87,7 +103,7 @@ def _no_such_metric(wanted: str, streams: Streams) -> str:
 
 def _score(reading: Reading, points: Points, series: Series, account: Account, lines_lost: bool) -> None:
     metric, checkpoints = reading.metric, account.checkpoints
-    unit = series.streams[metric.stream].axis.unit if metric else None
+    unit = metric.unit if metric else None
     if reading.divergence and account.unit and reading.divergence.unit != account.unit:
         reading.divergence = _in_unit(reading.divergence, account.unit, series.streams)
     if checkpoints:
@@ -103,7 +119,10 @@ def _score(reading: Reading, points: Points, series: Series, account: Account, l
 
 def _in_unit(diverged: Divergence, unit: str, streams: Streams) -> Divergence:
     """The same place along the checkpoints' axis, if the stream logs both."""
-    stream = next((s for name, s in streams.items() if diverged.metric.startswith(name + ".") and unit in s.columns), None)
+    stream = next(
+        (s for name, s in streams.items() if diverged.metric.startswith(name + ".") and unit in s.columns),
+        None,
+    )
     other = dict(stream.points(unit)) if stream else {}
     if diverged.at not in other:
         return diverged
@@ -114,7 +133,10 @@ def _holder(best: tuple[Position, float], metric: Metric, streams: Streams, acco
     whole = [checkpoint for checkpoint in account.checkpoints if checkpoint.health == "whole"]
     exact = [c for c in whole if c.at == best[0] and c.score == best[1] and c.role != "temporary"]
     if exact:
-        return min(exact, key=lambda c: (c.path != account.holds_best, c.role != "numbered", "optim" in c.path, c.path)).path
+        return min(
+            exact,
+            key=lambda c: (c.path != account.holds_best, c.role != "numbered", "optim" in c.path, c.path),
+        ).path
     own = metrics.choose_metric(streams, None, None, account.metric, account.goal) if account.metric else None
     return next((c.path for c in whole if c.path == account.holds_best and c.at is None and own == metric), None)
 
@@ -139,9 +161,13 @@ def _find_resume_point(reading: Reading, site: Site, account: Account) -> None:
         return
     instead = f"the newest good one is {reading.resume_from}" if reading.resume_from else "there is no good one"
     if picked.health == "broken" or picked.role == "temporary":
-        reading.cannot_resume = f"the trainer would resume from {picked.path}, which is broken ({picked.flaw or 'temporary'}); {instead}"
+        reading.cannot_resume = (
+            f"the trainer would resume from {picked.path}, which is broken ({picked.flaw or 'temporary'}); {instead}"
+        )
     elif picked.health == "whole" and not picked.resumable and picked.role == "numbered" and account.trainer_resumes:
-        site.disk.problems.append(f"the trainer would resume from {picked.path}, which has no optimizer state; {instead}")
+        site.disk.problems.append(
+            f"the trainer would resume from {picked.path}, which has no optimizer state; {instead}"
+        )
 
 
 def _recency(checkpoint: Checkpoint) -> tuple[float, bool, int, str]:
@@ -153,7 +179,10 @@ def _time(reading: Reading, streams: Streams, account: Account, sources: Sources
     per_step = sources.facts.notes.get("seconds_per_step")
     reading.pace = pace_of(streams, account.checkpoints, unit, account.unit) or (per_step if unit == "step" else None)
     rhythms = [tail.pause for tail in sources.tails.values()]
-    for pace, spacing in ((reading.pace, row_spacing(streams, unit)), (per_step, row_spacing(streams, "step"))):
+    for pace, spacing in (
+        (reading.pace, row_spacing(streams, unit)),
+        (per_step, row_spacing(streams, "step")),
+    ):
         rhythms.append(pace * (spacing or 1) if pace else None)
     reading.rhythm = max(filter(None, rhythms), default=None)
 

@@ -12,7 +12,17 @@ from collectord.slurm.commands import SlurmError, run
 
 # One argument may hold 128 KiB. The rest are asked about at the next interval.
 _MAX_IDS = 10_000
-_QUEUE_FIELDS = ("JobArrayID", "JobID", "State", "SubmitTime", "StartTime", "EndTime", "RestartCnt", "Reason", "Comment")
+_QUEUE_FIELDS = (
+    "JobArrayID",
+    "JobID",
+    "State",
+    "SubmitTime",
+    "StartTime",
+    "EndTime",
+    "RestartCnt",
+    "Reason",
+    "Comment",
+)
 _ACCOUNT_FIELDS = "JobID,JobIDRaw,State,Submit,Start,End,ExitCode,UID"
 _NO_CLUSTER = ("Could not establish a configuration source", "Unable to process configuration file")
 
@@ -86,10 +96,21 @@ def parse_accounts(text: str, ids: Collection[str], now: float) -> dict[str, Job
         state = state.partition(" ")[0]
         for task in _tasks(name, wanted) if "[" in name else wanted & {name, raw}:
             earlier = jobs.get(task)
-            restarts = earlier.restarts + 1 if earlier and earlier.state in ("REQUEUED", "PREEMPTED", "NODE_FAIL") else 0
+            restarts = (
+                earlier.restarts + 1 if earlier and earlier.state in ("REQUEUED", "PREEMPTED", "NODE_FAIL") else 0
+            )
             reason = f"exit code {code}" if state == "FAILED" else ""
             job_id = task if "[" in name else name
-            jobs[task] = Job(job_id, state, reason, _moment(submitted), _moment(started), _moment(ended), restarts, as_of=now)
+            jobs[task] = Job(
+                job_id,
+                state,
+                reason,
+                _moment(submitted),
+                _moment(started),
+                _moment(ended),
+                restarts,
+                as_of=now,
+            )
     return {task: job for task, job in jobs.items() if job.state not in LIVE_JOB_STATES}
 
 
@@ -100,4 +121,8 @@ def _tasks(name: str, wanted: set[str]) -> set[str]:
         range(int(first), int(last or first) + 1, int(step or 1) or 1)
         for first, last, step in re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", ranges.partition("%")[0])
     ]
-    return {job for job in wanted if job.startswith(parent + "_") and any(int(job.partition("_")[2]) in span for span in spans)}
+    return {
+        job
+        for job in wanted
+        if job.startswith(parent + "_") and any(int(job.partition("_")[2]) in span for span in spans)
+    }

@@ -28,7 +28,12 @@ def run(arguments: Sequence[str], timeout: float, workdir: str | None = None, pl
     program = os.path.basename(arguments[0])
     try:
         process = subprocess.Popen(
-            arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, cwd=workdir, env=environment
+            arguments,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=workdir,
+            env=environment,
         )
     except (OSError, ValueError) as error:
         raise Refused(f"cannot run {program}: {getattr(error, 'strerror', error)}") from error
@@ -39,9 +44,14 @@ def run(arguments: Sequence[str], timeout: float, workdir: str | None = None, pl
             process.kill()
             raise SlurmError(f"{program} gave no answer in {timeout:g} s") from None
     if process.returncode:
-        said = errors.decode("utf-8", "replace").strip().rpartition("\n")[2] or f"{program} exited with status {process.returncode}"
+        said = (
+            errors.decode("utf-8", "replace").strip().rpartition("\n")[2]
+            or f"{program} exited with status {process.returncode}"
+        )
         # After a time-out or a signal, the controller may have acted all the same.
-        is_unsure = process.returncode < 0 or "timed out" in said or b"Submitted batch job" in output or output[:1].isdigit()
+        is_unsure = (
+            process.returncode < 0 or "timed out" in said or b"Submitted batch job" in output or output[:1].isdigit()
+        )
         raise (SlurmError if is_unsure else Refused)(excerpt(said))
     return output.decode("utf-8", "replace")
 

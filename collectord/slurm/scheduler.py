@@ -10,7 +10,12 @@ from collectord.slurm.ask import Answer, ask
 
 
 class Scheduler:
-    def __init__(self, settings: SlurmSettings, patience: float | None = None, on_answer: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self,
+        settings: SlurmSettings,
+        patience: float | None = None,
+        on_answer: Callable[[], None] | None = None,
+    ) -> None:
         """With `patience`, a caller waits only that long, and `on_answer` tells it when to come back."""
         self.settings, self._patience, self._on_answer = settings, patience, on_answer
         self.is_available = settings.enabled and shutil.which("squeue") is not None
@@ -23,12 +28,17 @@ class Scheduler:
     def due_in(self) -> float:
         return max(self._next_at - time.monotonic(), 0.0)
 
+    def want(self, sweep: str, ids: Collection[str]) -> None:
+        """Have these ids asked about with the next question."""
+        with self._lock:
+            self._wanted[sweep] = ids
+
     def answer(self, sweep: str, ids: Collection[str], afresh: bool = False) -> Answer | None:
         """The latest answer, which may be from before these ids were wanted. None without Slurm."""
         if not self.is_available:
             return None
+        self.want(sweep, ids)
         with self._lock:
-            self._wanted[sweep] = ids
             is_due = afresh or (bool(ids) and time.monotonic() >= self._next_at)
             asking = None
             if is_due and self._asking is None:
@@ -38,11 +48,12 @@ class Scheduler:
                 asking.start()
         if asking:
             asking.join(None if afresh else self._patience)
-        return None if self._answer is None or self._answer.no_cluster else self._answer
+        return self._answer if self.is_available else None
 
     def _ask(self, ids: set[str]) -> None:
         try:
-            self._answer = ask(ids, self.settings.timeout)
+            answer = ask(ids, self.settings.timeout)
+            self.is_available, self._answer = not answer.no_cluster, answer
         finally:
             self._asking = None
         if self._on_answer:

@@ -56,7 +56,9 @@ def replacing(
             yield file
             file.flush()
             _share(file.fileno(), access)
-            is_same = unless_same and stat.S_ISREG(old) and old == os.fstat(file.fileno()).st_mode and _same(draft, path)
+            is_same = (
+                unless_same and stat.S_ISREG(old) and old == os.fstat(file.fileno()).st_mode and _same(draft, path)
+            )
             if durable and not is_same:
                 os.fsync(file.fileno())
         if not is_same:

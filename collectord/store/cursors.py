@@ -7,21 +7,22 @@ index on disk always describes bytes that are there.
 import os
 import secrets
 from contextlib import suppress
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from google_crc32c import value as crc32c
 from msgspec import Struct, field
 
-from collectord import __version__
 from collectord.config.settings import Recipe
 from collectord.core.runs import Identity, Job, Reading, RunRef
+from collectord.core.version import VERSION
 from collectord.store import codec
 from collectord.store.atomic import WriteError, replacing
+from collectord.store.journal import has_journal
 from collectord.store.state import StateFolder
 from collectord.store.witness import ABSENT, Stamp, Witnesses, stamp_at, stamp_of
 
 # Raise the number whenever a change to reading would give another result for the same files.
-_MAGIC = f"collectord cursors {__version__} 1\n".encode()
+_MAGIC = f"collectord cursors {VERSION} 1\n".encode()
 _INDEX = "cursors.index"
 _HELD_BYTES = 8 << 20
 
@@ -64,7 +65,8 @@ class Published(Struct, array_like=True):
 class Index(Struct, array_like=True):
     root: str = ""
     recipe: Recipe = Recipe()
-    grid: str = ""
+    grid: dict[str, list[Any]] = {}
+    grid_name: str | None = None
     # Its refs are in the slots.
     census: Census = field(default_factory=Census)
     slots: list[Slot] = []
@@ -101,7 +103,7 @@ class Cursors:
             self.forget()
             if self._load():
                 break
-        self.were_lost = self._state.exists and not self.slots
+        self.were_lost = not self.slots and has_journal(self._state)
         self.is_dirty = False
         return True
 
@@ -124,7 +126,7 @@ class Cursors:
         self.close()
         self.index = Index(jobs=self.index.jobs, verified=self.index.verified)
         self.slots, self._held, self._held_bytes = {}, {}, 0
-        self.is_dirty = self.were_lost = True
+        self.is_dirty, self.were_lost = True, has_journal(self._state)
 
     def close(self) -> None:
         if self._pack:
@@ -137,7 +139,11 @@ class Cursors:
         if not slot.sizes[which]:
             return b""
         try:
-            data = os.pread(self._pack.fileno(), slot.sizes[which], slot.offset + sum(slot.sizes[:which])) if self._pack else b""
+            data = (
+                os.pread(self._pack.fileno(), slot.sizes[which], slot.offset + sum(slot.sizes[:which]))
+                if self._pack
+                else b""
+            )
         except OSError as error:
             raise DamagedCursors from error
         if crc32c(data) != slot.checksums[which]:
@@ -167,7 +173,9 @@ class Cursors:
         if self._pack is None:
             index.pack, index.pack_size = f"cursors-{secrets.token_hex(4)}.pack", 0
         held = [(self.slots[name], parts) for name, parts in self._held.items() if name in self.slots]
-        with open(os.open(self._state / index.pack, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb", 1 << 20) as file:
+        with open(
+            os.open(self._state / index.pack, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb", 1 << 20
+        ) as file:
             self._pack = self._pack or self._state.open(index.pack)
             # Another process may have appended parts that only it knows of.
             offset = file.seek(0, os.SEEK_END)

@@ -123,7 +123,10 @@ class Journal:
     def reserve(self, live: Sequence[Record] | None = None) -> None:
         """Set space aside. Given the records still in the trash, also drop the oldest of the others."""
         if live is not None and len(self.records) > _MAX_RECORDS + len(live):
-            self.records = [*(record for record in live if record.id < self.records[-_MAX_RECORDS // 2].id), *self.records[-_MAX_RECORDS // 2 :]]
+            self.records = [
+                *(record for record in live if record.id < self.records[-_MAX_RECORDS // 2].id),
+                *self.records[-_MAX_RECORDS // 2 :],
+            ]
         elif self._size - self._end >= _RESERVE // 2:
             return
         data = _HEADER + b"".join(map(_line, self.records))
@@ -134,7 +137,12 @@ class Journal:
             os.mkdir(self._state / TRASH, 0o700)
 
 
+def has_journal(state: StateFolder) -> bool:
+    """Every pass that writes sweep.json makes one."""
+    return os.path.lexists(state / _FILE)
+
+
 def set_space_aside(state: StateFolder) -> None:
-    if not os.path.lexists(state / _FILE):
+    if not has_journal(state):
         with suppress(WriteError):
             Journal(state).reserve()

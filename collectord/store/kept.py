@@ -22,7 +22,11 @@ _HEADER = b'{"format":"collectord kept rows","version":1}\n'
 
 def encode_kept(log: str, streams: Streams) -> bytes:
     nonfinite = {key: rows for name, stream in streams.items() for key, rows in nonfinite_cells(name, stream).items()}
-    run = {"log": log, "axes": {name: stream.axis.column for name, stream in streams.items()}, "nonfinite": nonfinite}
+    run = {
+        "log": log,
+        "axes": {name: stream.axis.column for name, stream in streams.items()},
+        "nonfinite": nonfinite,
+    }
     return dumps({**{name: stream.columns for name, stream in streams.items()}, "run": run})
 
 
@@ -50,7 +54,9 @@ class KeptRows:
                         places[name] = at + start + len(',"rows":'), len(line) - start - len(',"rows":') - 2
                         at += len(line)
                 except (ValueError, LookupError, TypeError) as error:
-                    raise CollectordError(f"{path} is damaged at line {number}. Delete that line to go on without its rows.") from error
+                    raise CollectordError(
+                        f"{path} is damaged at line {number}. Delete that line to go on without its rows."
+                    ) from error
         self._places, self._stamp = places, stamp
 
     def get(self, name: str) -> bytes:

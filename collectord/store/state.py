@@ -13,6 +13,10 @@ from collectord.store.atomic import replacing
 STATE_NAME = ".collectord"
 
 
+class NoState(CollectordError):
+    pass
+
+
 class StateFolder:
     """SWEEP/.collectord, or a folder under the XDG state folder for a sweep that is not ours to write to."""
 
@@ -36,7 +40,9 @@ class StateFolder:
         except FileNotFoundError:
             status = None
         if status and not stat.S_ISDIR(status.st_mode):
-            raise CollectordError(f"{self._inside} is a link or a file, which collectord will not write through; remove it")
+            raise CollectordError(
+                f"{self._inside} is a link or a file, which collectord will not write through; remove it"
+            )
         self.is_foreign = status is not None and status.st_uid != os.geteuid()
         if status and not self.is_foreign and os.access(self._inside, os.W_OK):
             self.path, self.exists = self._inside, True
@@ -59,7 +65,9 @@ class StateFolder:
             if self.path == self._outside:
                 os.makedirs(self._outside, 0o700, exist_ok=True)
         except OSError as error:
-            raise CollectordError(f"cannot keep state in the sweep or outside it: {describe(error)}. Set XDG_STATE_HOME.") from error
+            raise NoState(
+                f"cannot keep state in the sweep or outside it: {describe(error)}. Set XDG_STATE_HOME."
+            ) from error
         self.exists = True
 
     def open(self, name: str) -> IO[bytes] | None:
@@ -80,7 +88,9 @@ class StateFolder:
             if not isinstance(document[key], kind):
                 raise TypeError(key)
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
-            raise CollectordError(f"{self / name} is damaged ({describe(error)}). Repair it, or move it away.") from error
+            raise CollectordError(
+                f"{self / name} is damaged ({describe(error)}). Repair it, or move it away."
+            ) from error
         return document[key]
 
     def save(self, name: str, key: str, value: Any) -> None:
@@ -94,4 +104,6 @@ class StateFolder:
 
 def check_version(path: str, version: object) -> None:
     if version != 1:
-        raise CollectordError(f"{path} has format version {version!r}, and this collectord reads version 1. Upgrade collectord.")
+        raise CollectordError(
+            f"{path} has format version {version!r}, and this collectord reads version 1. Upgrade collectord."
+        )

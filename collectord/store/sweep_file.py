@@ -108,7 +108,10 @@ def salvage(path: str, offsets: dict[str, tuple[int, int]], name: str) -> bytes:
         with open(path, "rb") as file:
             entry = orjson.loads(os.pread(file.fileno(), place[1], place[0]).rstrip(b",\n"))
         run = entry.pop("run")
-        if not all(len({len(values) for values in entry[stream].values()}) == 1 and axis in entry[stream] for stream, axis in run["axes"].items()):
+        if not all(
+            len({len(values) for values in entry[stream].values()}) == 1 and axis in entry[stream]
+            for stream, axis in run["axes"].items()
+        ):
             return b""
         return pack_entry(dumps(entry)[1:-1], dumps({"axes": run["axes"], "nonfinite": run["nonfinite"]})[1:-1])
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
@@ -123,7 +126,9 @@ def read_entries(path: str) -> list[dict[str, Any]]:
     except OSError as error:
         raise CollectordError(f"{path}: {error.strerror}. Run `collectord collect` to write it.") from error
     except (ValueError, LookupError, TypeError) as error:
-        raise CollectordError(f"{path} is not a sweep.json from collectord. Run `collectord collect` to write it.") from error
+        raise CollectordError(
+            f"{path} is not a sweep.json from collectord. Run `collectord collect` to write it."
+        ) from error
     if versions - {SCHEMA_VERSION}:
         raise CollectordError(f"{path} has a schema other than {SCHEMA_VERSION}. Upgrade collectord.")
     return list(entries)

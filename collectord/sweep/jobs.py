@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from collectord.core.errors import CollectordError, SettingsError
+from collectord.core.errors import CollectordError
 from collectord.core.runs import Job, Run
 from collectord.core.states import speaks_for
 from collectord.slurm import commands
@@ -15,6 +15,7 @@ from collectord.store.ledger import Submission, save_ledger
 from collectord.sweep.grid import filled, grid_runs
 from collectord.sweep.sweep import Sweep
 
+NO_COMMAND = 'jobs.submit is not set. Under [jobs] in sweep.toml, add for example submit = ["sbatch", "--parsable", "train.sh", "{args}"]'
 RESUBMITTED_CAUSES = ("time_limit", "preempted", "node_failure")
 
 
@@ -24,7 +25,7 @@ class Launch:
     arguments: list[str]
 
 
-def adopt_jobs(sweep: Sweep, answer: Answer) -> None:
+def adopt_jobs(sweep: Sweep, answer: Answer) -> bool:
     """Find, by their comments, the jobs whose ids a crash kept from being recorded."""
     by_token = {job.comment: job.id for job in answer.jobs.values()}
     found = [item for item in sweep.ledger.values() if item.is_in_doubt and item.token in by_token]
@@ -32,6 +33,7 @@ def adopt_jobs(sweep: Sweep, answer: Answer) -> None:
         submission.job = by_token[submission.token]
     if found:
         save_ledger(sweep.state, sweep.ledger)
+    return bool(found)
 
 
 def launch_of(sweep: Sweep, name: str) -> Launch:
@@ -40,27 +42,37 @@ def launch_of(sweep: Sweep, name: str) -> Launch:
     from collectord.trainers.kit.site import Site
 
     jobs, recipe, ref = sweep.settings.jobs, sweep.settings.recipe, sweep.cursors.slots[name].ref
-    if not jobs.submit:
-        raise SettingsError('jobs.submit is not set. Under [jobs] in sweep.toml, add for example submit = ["sbatch", "--parsable", "train.sh", "{args}"]')
     if ref.grid:
-        arguments = [filled(part, {"key": key, "value": value}) for key, value in ref.grid for part in jobs.argument.split()]
+        arguments = [
+            filled(part, {"key": key, "value": value}) for key, value in ref.grid for part in jobs.argument.split()
+        ]
     else:
         site = Site(Disk(sweep.root), ref, recipe.layout, {})
         trainer = trainer_of(site, recipe)
         arguments = trainer.arguments(site) if trainer.arguments else []
         if trainer.arguments is None and not any("{name}" in part or "{dir}" in part for part in jobs.submit):
-            raise CollectordError(f"nothing declares the arguments of {name}; use jobs.grid, or {{name}} or {{dir}} in jobs.submit")
+            raise CollectordError(
+                f"nothing declares the arguments of {name}; use jobs.grid, or {{name}} or {{dir}} in jobs.submit"
+            )
     if name.startswith("-"):
         raise CollectordError(f"{name} would be taken for an option; rename the run")
-    values = {**dict(ref.grid), "name": name, "dir": os.path.join(sweep.root, ref.folder).rstrip("/"), "sweep": sweep.root}
-    return Launch(name, [piece for part in jobs.submit for piece in (arguments if part == "{args}" else [filled(part, values)])])
+    values = {
+        **dict(ref.grid),
+        "name": name,
+        "dir": os.path.join(sweep.root, ref.folder).rstrip("/"),
+        "sweep": sweep.root,
+    }
+    return Launch(
+        name,
+        [piece for part in jobs.submit for piece in (arguments if part == "{args}" else [filled(part, values)])],
+    )
 
 
-def to_submit(sweep: Sweep) -> list[Run]:
+def to_submit(sweep: Sweep, among: Sequence[Run]) -> list[Run]:
     """Declared runs that were never submitted or started, and those that were reset."""
     runs = []
-    for name, run in sweep.runs.items():
-        submission, ref = sweep.ledger.get(name), sweep.cursors.slots[name].ref
+    for run in among:
+        submission, ref = sweep.ledger.get(run.name), sweep.cursors.slots[run.name].ref
         is_declared = bool(ref.grid) if sweep.settings.jobs.grid else not ref.dropped
         is_new = submission is None and run.state == "pending" and not run.reading.started
         # Any write since the reset means that someone else has started it.
@@ -74,7 +86,9 @@ def submit(sweep: Sweep, launch: Launch, is_automatic: bool = False) -> str:
     """The intent is on disk before sbatch runs, so no crash can lead to a second job."""
     slot, before = sweep.cursors.slots[launch.run], sweep.ledger.get(launch.run)
     count = (before.resubmissions if before else 0) + 1 if is_automatic else 0
-    submission = Submission(time.time(), f"collectord-{secrets.token_hex(8)}", None, slot.reading.job, bool(slot.ref.grid), count)
+    submission = Submission(
+        time.time(), f"collectord-{secrets.token_hex(8)}", None, slot.reading.job, bool(slot.ref.grid), count
+    )
     if slot.ref.grid and not slot.ref.detached:
         # Slurm does not make the folder for a job's output.
         os.makedirs(os.path.join(sweep.root, slot.ref.folder), exist_ok=True)
@@ -97,7 +111,7 @@ def submit(sweep: Sweep, launch: Launch, is_automatic: bool = False) -> str:
     return submission.job
 
 
-def to_reset(sweep: Sweep, runs: Sequence[Run]) -> list[Run]:
+def to_reset(sweep: Sweep, runs: Sequence[Run], answer: Answer) -> list[Run]:
     """Never a run with a live job, such as one that is being requeued."""
 
     def is_over(run: Run) -> bool:
@@ -107,12 +121,12 @@ def to_reset(sweep: Sweep, runs: Sequence[Run]) -> list[Run]:
         # Slurm has just answered, so a silent run whose job it does not know has none.
         return run.state in ("failed", "cancelled") or (run.state in ("stalled", "pending") and run.job_id is not None)
 
-    return [run for run in runs if not (run.job and run.job.live) and is_over(run)]
+    live = {job_id for job_id, job in answer.jobs.items() if job.live}
+    return [run for run in runs if run.job_id not in live and is_over(run)]
 
 
-def reset(sweep: Sweep, runs: Sequence[Run]) -> None:
-    for run in runs:
-        sweep.ledger[run.name] = Submission(time.time(), replaces=run.reading.job, is_reset=True)
+def reset(sweep: Sweep, run: Run) -> None:
+    sweep.ledger[run.name] = Submission(time.time(), replaces=run.reading.job, is_reset=True)
     save_ledger(sweep.state, sweep.ledger)
 
 
@@ -140,7 +154,11 @@ def resubmit(sweep: Sweep) -> Iterator[str]:
         # Only Slurm's own word that the last job is over rules out a second one beside it.
         if run.state != "failed" or run.cause not in RESUBMITTED_CAUSES or run.job is None or run.job.live:
             continue
-        if run.reading.resume_from and not run.reading.cannot_resume and (submission.resubmissions if submission else 0) < limit:
+        if (
+            run.reading.resume_from
+            and not run.reading.cannot_resume
+            and (submission.resubmissions if submission else 0) < limit
+        ):
             try:
                 yield f"{name}: resubmitted after {run.cause} as job {submit(sweep, launch_of(sweep, name), True)}"
             except CollectordError as error:

@@ -27,21 +27,35 @@ def _last_sign(reading: Reading, submission: Submission | None) -> float:
     return max(reading.last_write, submission.time if submission else 0)
 
 
+def wanted_jobs(sweep: Sweep, everything: bool = False) -> dict[str, str]:
+    """The job to ask about, by run."""
+    known, wanted, now = sweep.cursors.index.jobs, {}, time.time()
+    for name, slot in sweep.cursors.slots.items():
+        job_id = job_id_of(slot.reading, sweep.ledger.get(name)) if sweep.ledger else slot.reading.job
+        if job_id:
+            job = known.get(job_id)
+            # An ended job is asked about again only if its run has been written to since, as after a manual requeue.
+            if everything or job is None or job.live or job.as_of < slot.reading.last_write <= now:
+                wanted[name] = job_id
+    return wanted
+
+
 def ask_slurm(sweep: Sweep, scheduler: Scheduler, afresh: bool = False) -> set[str]:
     """Returns the runs whose job may have changed."""
     known = sweep.cursors.index.jobs
-    wanted = {}
-    for name, slot in sweep.cursors.slots.items() if scheduler.is_available else ():
-        job_id = job_id_of(slot.reading, sweep.ledger.get(name)) if sweep.ledger else slot.reading.job
-        job = known.get(job_id or "")
-        # An ended job is asked about again only if its run has been written to since, as after a manual requeue.
-        if job_id and (afresh or job is None or job.live or job.as_of < slot.reading.last_write <= time.time()):
-            wanted[name] = job_id
+    wanted = wanted_jobs(sweep, afresh)
     answer = scheduler.answer(sweep.root, set(wanted.values()), afresh)
     sweep.notices["slurm"] = [answer.silence] if answer and answer.silence and wanted else []
-    sweep.awaits_slurm = bool(wanted) and answer is not None
+    sweep.awaits_slurm = bool(wanted) and scheduler.is_available
+    is_covered = answer is not None and (
+        answer.silence or all(job in answer.asked or job in answer.jobs for job in wanted.values())
+    )
+    sweep.is_unheard = sweep.awaits_slurm and not is_covered
     for name, job_id in wanted.items():
-        old, last_sign = known.get(job_id), _last_sign(sweep.cursors.slots[name].reading, sweep.ledger.get(name))
+        old, last_sign = (
+            known.get(job_id),
+            _last_sign(sweep.cursors.slots[name].reading, sweep.ledger.get(name)),
+        )
         if answer and old and old.as_of > answer.time:
             continue
         if answer and job_id in answer.jobs:
@@ -63,7 +77,9 @@ def judge_runs(sweep: Sweep, names: Collection[str] | None, stall_after: float) 
     if runs.keys() != slots.keys():
         names, sweep.is_unpublished = None, True
         runs = {}
-    for name in slots if names is None else [n for n, run in runs.items() if n in names or run.state in ("running", "pending")]:
+    for name in (
+        slots if names is None else [n for n, run in runs.items() if n in names or run.state in ("running", "pending")]
+    ):
         run = _judge(sweep, name, now, stall_after)
         old = runs.get(name)
         if old is None or old.reading is not run.reading or _standing(old) != _standing(run):
@@ -84,7 +100,9 @@ def _judge(sweep: Sweep, name: str, now: float, stall_after: float) -> Run:
         job = None
     run = judge(name, reading, job_id, job, now, stall_after)
     if submission and submission.is_in_doubt and job_id is None:
-        run.warnings += ("a submission was cut short and may have made a job; `jobs submit` looks for it, `jobs reset` forgets it",)
+        run.warnings += (
+            "a submission was cut short and may have made a job; `jobs submit` looks for it, `jobs reset` forgets it",
+        )
     elif submission and submission.is_reset and job_id is None:
         run.warnings += ("reset: the next `jobs submit` starts it again",)
     return run

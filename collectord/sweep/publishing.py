@@ -33,6 +33,9 @@ def access_for(sweep: Sweep, path: str) -> Access:
 def publish(sweep: Sweep) -> None:
     """An unchanged sweep leaves the file untouched."""
     cursors, path = sweep.cursors, sweep.output
+    published = cursors.index.published
+    if not sweep.is_unpublished and (published.path, published.stamp) == (path, stamp_at(path)):
+        return
     access = access_for(sweep, path)
     headings = [heading(run, sweep.shown) for run in sweep.runs.values()]
     slots = [cursors.slots[name] for name in sweep.runs]

@@ -23,11 +23,10 @@ OnProgress = Callable[[int, int], None]
 
 
 class NoRuns(CollectordError):
-    pass
-
-
-def _grid_key(sweep: Sweep) -> str:
-    return repr((sweep.settings.jobs.grid, sweep.settings.jobs.name))
+    def __init__(self, message: str, witnesses: Witnesses | None = None) -> None:
+        """While `witnesses` are unchanged, there is no use in searching again."""
+        super().__init__(message)
+        self.witnesses = witnesses
 
 
 def take_census(sweep: Sweep) -> Census:
@@ -40,7 +39,7 @@ def take_census(sweep: Sweep) -> Census:
     if not census.refs:
         if sweep.cursors.slots:
             raise NoRuns(_reads_as_empty(sweep))
-        raise NoRuns(nothing_found(sweep.root))
+        raise NoRuns(nothing_found(sweep.root), census.witnesses)
     return census
 
 
@@ -54,8 +53,8 @@ def _reads_as_empty(sweep: Sweep) -> str:
 def find_runs(sweep: Sweep, census: Census | None, look: bool) -> None:
     """Bring the list of runs up to date. Without `look`, only new settings are a reason to search again."""
     cursors, index = sweep.cursors, sweep.cursors.index
-    settings = sweep.root, sweep.settings.recipe, _grid_key(sweep)
-    is_same = (index.root, index.recipe, index.grid) == settings
+    settings = sweep.root, sweep.settings.recipe, sweep.settings.jobs.grid, sweep.settings.jobs.name
+    is_same = (index.root, index.recipe, index.grid, index.grid_name) == settings
     if census is None and is_same and (not look or index.census.witnesses.unchanged(sweep.root)):
         return
     census = census or take_census(sweep)
@@ -67,11 +66,15 @@ def find_runs(sweep: Sweep, census: Census | None, look: bool) -> None:
         for slot in cursors.slots.values():
             slot.witnesses, slot.retry_at = Witnesses(), 0.0
     cursors.is_dirty |= census != index.census or not is_same
-    index.census, (index.root, index.recipe, index.grid) = census, settings
+    index.census, (index.root, index.recipe, index.grid, index.grid_name) = census, settings
 
 
 def read_changed(
-    sweep: Sweep, executor: Executor, names: Collection[str] | None, force: Collection[str] = (), on_progress: OnProgress | None = None
+    sweep: Sweep,
+    executor: Executor,
+    names: Collection[str] | None,
+    force: Collection[str] = (),
+    on_progress: OnProgress | None = None,
 ) -> set[str]:
     """Check the runs in `names`, or all, and any new ones. Returns those that were read or have gone."""
     cursors, now = sweep.cursors, time.time()
@@ -81,8 +84,11 @@ def read_changed(
         for ref in refs
         if (slot := slots.get(ref.name)) is None
         or (slot.ref is not ref and slot.ref != ref)
-        or ((names is None or ref.name in names or not slot.witnesses.paths) and slot.retry_at <= now
-            and (ref.name in force or not slot.witnesses.unchanged(sweep.root)))
+        or (
+            (names is None or ref.name in names or not slot.witnesses.paths)
+            and slot.retry_at <= now
+            and (ref.name in force or not slot.witnesses.unchanged(sweep.root))
+        )
     ]
     if not stale and len(slots) == len(refs):
         return set()
@@ -96,14 +102,24 @@ def read_changed(
         sweep.kept.load()
         for done, (task, outcome) in enumerate(executor.map(read_run, _tasks(sweep, stale)), 1):
             old = slots.get(task.ref.name)
-            if old and old.reading.started and not isinstance(outcome, Lost) and not outcome.reading.started and not outcome.reading.blind:
+            if (
+                old
+                and old.reading.started
+                and not isinstance(outcome, Lost)
+                and not outcome.reading.started
+                and not outcome.reading.blind
+            ):
                 emptied.append((task, outcome))
             else:
                 _store(sweep, task, outcome)
             if on_progress:
                 on_progress(done, len(stale))
     lost = gone | {task.ref.name for task, _ in emptied}
-    if were_started and len(lost) > 1 and not any(slot.reading.started for name, slot in slots.items() if name not in lost):
+    if (
+        were_started
+        and len(lost) > 1
+        and not any(slot.reading.started for name, slot in slots.items() if name not in lost)
+    ):
         raise NoRuns(_reads_as_empty(sweep))
     for task, outcome in emptied:
         _store(sweep, task, outcome)
@@ -117,7 +133,9 @@ def _tasks(sweep: Sweep, refs: Sequence[RunRef]) -> Iterator[ReadTask]:
     old_entries = line_offsets(sweep.output) if cursors.were_lost else {}
     for ref in refs:
         slot = cursors.slots.get(ref.name)
-        parts = cursors.parts(slot) if slot else Parts(salvage(sweep.output, old_entries, ref.name) if old_entries else b"")
+        parts = (
+            cursors.parts(slot) if slot else Parts(salvage(sweep.output, old_entries, ref.name) if old_entries else b"")
+        )
         yield ReadTask(sweep.root, ref, sweep.settings.recipe, *parts, sweep.kept.get(ref.name))
 
 
@@ -127,7 +145,9 @@ def _store(sweep: Sweep, task: ReadTask, outcome: Outcome | Lost) -> None:
     if isinstance(outcome, Lost):
         failures = (old.failures if old else 0) + 1
         is_set_aside = failures >= FAILURES_BEFORE_SETTING_ASIDE
-        reason = excerpt(outcome.reason) + (f"; set aside for an hour after {FAILURES_BEFORE_SETTING_ASIDE} tries" if is_set_aside else "")
+        reason = excerpt(outcome.reason) + (
+            f"; set aside for an hour after {FAILURES_BEFORE_SETTING_ASIDE} tries" if is_set_aside else ""
+        )
         slot = _unread(task, old, f"it could not be read: {reason}")
         slot.failures, slot.retry_at = failures, time.time() + SET_ASIDE_FOR if is_set_aside else 0.0
     elif outcome.reading.blind and old:
@@ -144,6 +164,11 @@ def _store(sweep: Sweep, task: ReadTask, outcome: Outcome | Lost) -> None:
 def _unread(task: ReadTask, old: Slot | None, reason: str) -> Slot:
     """What was known of the run stays, and none of it can license a removal."""
     known = old or Slot(task.ref, Witnesses(), Reading(task.ref.trainer or "generic"))
-    problems = (reason, *(problem for problem in known.reading.problems if problem != known.reading.unreadable))
+    problems = (
+        reason,
+        *(problem for problem in known.reading.problems if problem != known.reading.unreadable),
+    )
     reading = msgspec.structs.replace(known.reading, blind=True, unreadable=reason, problems=problems)
-    return msgspec.structs.replace(known, ref=task.ref, witnesses=Witnesses(known.witnesses.paths or "."), reading=reading)
+    return msgspec.structs.replace(
+        known, ref=task.ref, witnesses=Witnesses(known.witnesses.paths or "."), reading=reading
+    )

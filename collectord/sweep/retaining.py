@@ -1,40 +1,35 @@
 """The retention steps of a pass."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 from collectord.checkpoints.removal import Trash
 from collectord.core.errors import CollectordError
-from collectord.core.plan import Holding, Plan, Surroundings
+from collectord.core.plan import Pruned
 from collectord.core.policy import Policy
 from collectord.core.text import counted
-from collectord.pruning.carry_out import Pruned, carry_out, rehearse
-from collectord.pruning.planning import Neighbours, make_plan, surroundings
+from collectord.pruning.carry_out import carry_out, rehearse
+from collectord.pruning.planning import Neighbours, Prospect, make_plan, surroundings
 from collectord.reading.pool import Executor
 from collectord.sweep.services import Pruning
 from collectord.sweep.sweep import Sweep
-
-
-@dataclass
-class Prospect:
-    holdings: list[Holding]
-    policy: Policy
-    world: Surroundings
-    trash: Trash
-    plan: Plan
 
 
 def claims_of(sweep: Sweep) -> Neighbours:
     """What this sweep needs from others."""
     runs = sweep.runs.values()
     return Neighbours(
-        [(f"{sweep.settings.path}/{run.name}", path) for run in runs if not run.settled for path in run.reading.references],
+        [
+            (f"{sweep.settings.path}/{run.name}", path)
+            for run in runs
+            if not run.settled
+            for path in run.reading.references
+        ],
         {target for run in runs for target in run.reading.link_targets},
     )
 
 
-def plan(sweep: Sweep, how: Pruning, executor: Executor, others: Iterable[Neighbours]) -> Prospect:
-    if sweep.state.is_foreign:
+def plan(sweep: Sweep, how: Pruning, executor: Executor | None, others: Iterable[Neighbours]) -> Prospect:
+    if sweep.state.is_foreign and not how.dry_run:
         raise CollectordError(f"{sweep.root}/.collectord is not yours to write to, so nothing is removed here")
     # Without [retention] nothing is removed, not even from the trash.
     policy = sweep.settings.policy or Policy(trash_for=float("inf"))
@@ -42,7 +37,11 @@ def plan(sweep: Sweep, how: Pruning, executor: Executor, others: Iterable[Neighb
     for other in others:
         neighbours.references += other.references
         neighbours.link_targets |= other.link_targets
-    trash, holdings, verified = Trash(sweep.state, policy.allow), sweep.holdings(), sweep.cursors.index.verified
+    trash, holdings, verified = (
+        Trash(sweep.state, policy.allow),
+        sweep.holdings(),
+        sweep.cursors.index.verified,
+    )
     world, before = surroundings(sweep.state, trash, policy, neighbours), dict(verified)
     made = make_plan(holdings, policy, world, verified, executor, how.debris)
     for path in verified.keys() - {verdict.checkpoint.path for verdict in made.verdicts}:
@@ -53,7 +52,9 @@ def plan(sweep: Sweep, how: Pruning, executor: Executor, others: Iterable[Neighb
     if how.empty_trash:
         made.purges = [(item, "emptied on request") for item in world.trash]
     if strays := trash.strays():
-        made.notes.append(f"the trash holds {counted(len(strays), 'file')} that the journal does not name; they are left alone")
+        made.notes.append(
+            f"the trash holds {counted(len(strays), 'file')} that the journal does not name; they are left alone"
+        )
     return Prospect(holdings, policy, world, trash, made)
 
 
@@ -69,7 +70,9 @@ def remove(sweep: Sweep, prospect: Prospect, how: Pruning, should_stop: Callable
             return "its run has changed since it was read"
         return None
 
-    pruned = rehearse(prospect.plan, prospect.world) if how.dry_run else carry_out(prospect.plan, prospect.trash, objection)
+    pruned = (
+        rehearse(prospect.plan, prospect.world) if how.dry_run else carry_out(prospect.plan, prospect.trash, objection)
+    )
     sweep.in_trash = None if how.dry_run else pruned.in_trash
     sweep.notices["retention"] = [*prospect.plan.unmet_budgets, *prospect.plan.notes]
     return pruned

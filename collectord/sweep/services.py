@@ -10,7 +10,7 @@ from collectord.slurm.scheduler import Scheduler
 
 if TYPE_CHECKING:
     from collectord.alerts.sender import Sender
-    from collectord.pruning.carry_out import Pruned
+    from collectord.core.plan import Pruned
     from collectord.pruning.planning import Neighbours
 
 
@@ -21,6 +21,8 @@ class Pruning:
     now: bool = False
     debris: bool = False
     empty_trash: bool = False
+    # Plan even for a sweep that has no policy.
+    is_explicit: bool = False
 
 
 @dataclass

@@ -41,7 +41,8 @@ class Sweep:
         self.in_trash: int | None = None
         # Whether sweep.json may differ from what is known.
         self.is_unpublished = True
-        self.awaits_slurm = False
+        # Whether it has jobs to ask about, and whether Slurm has yet to be asked about some of them.
+        self.awaits_slurm = self.is_unheard = False
         self._lock: Lock | None = None
 
     @property
@@ -58,7 +59,9 @@ class Sweep:
 
     def locate(self) -> None:
         if not os.path.isdir(self.root):
-            cause = "not a folder; give the folder that holds the runs" if os.path.exists(self.root) else "no such folder"
+            cause = (
+                "not a folder; give the folder that holds the runs" if os.path.exists(self.root) else "no such folder"
+            )
             raise CollectordError(f"{self.settings.path}: {cause}")
         self.state.locate()
 
@@ -99,12 +102,16 @@ class Sweep:
         return checkpoints
 
     def holdings(self) -> list[Holding]:
-        return [Holding(run, self.cursors.slots[name].ref.folder, self.checkpoints(name)) for name, run in self.runs.items()]
+        return [
+            Holding(run, self.cursors.slots[name].ref.folder, self.checkpoints(name)) for name, run in self.runs.items()
+        ]
 
     def entry(self, name: str, with_series: bool = True) -> dict[str, Any]:
         """A run's entry as sweep.json has it, or would."""
         packed = self.cursors.part(self.cursors.slots[name], 0)
-        entry: dict[str, Any] = orjson.loads(b"".join(joined(packed, heading(self.runs[name], self.shown), with_series)))
+        entry: dict[str, Any] = orjson.loads(
+            b"".join(joined(packed, heading(self.runs[name], self.shown), with_series))
+        )
         return entry
 
     def entries(self, with_series: bool = True) -> Iterator[dict[str, Any]]:

@@ -27,13 +27,25 @@ def _find(folder: Folder) -> list[RunRef] | None:
         if sample is None or not re.match(rb'\W*\[\s*\{\s*"train": [^{]', logs.disk.head(logs / sample, 64) or b""):
             return None
     herd = logs.disk.data(logs / "herd.json") if "herd.json" in logs.files else None
-    listed = {name for name in herd if isinstance(name, str) and not re.search("[/\0]", name)} if isinstance(herd, list) else set()
+    listed = (
+        {name for name in herd if isinstance(name, str) and not re.search("[/\0]", name)}
+        if isinstance(herd, list)
+        else set()
+    )
     outputs: dict[str, list[str]] = {name: [] for name in listed | {found[1] for found in files} if name}
     for found in files:
         if found[2].startswith("log"):
             outputs[found[1]].append(logs / found[0])
     return [
-        RunRef(folder / name, folder.path, "demucs", tuple(sorted(paths)), True, name, bool(listed) and name not in listed)
+        RunRef(
+            folder / name,
+            folder.path,
+            "demucs",
+            tuple(sorted(paths)),
+            True,
+            name,
+            bool(listed) and name not in listed,
+        )
         for name, paths in outputs.items()
     ]
 
@@ -43,7 +55,10 @@ def _path(site: Site, pattern: str) -> str:
 
 
 def _logs(site: Site) -> list[Log]:
-    return [Log(_path(site, "logs/NAME.json"), history(0)), *(Log(path, _CONSOLE, path) for path in site.ref.outputs)]
+    return [
+        Log(_path(site, "logs/NAME.json"), history(0)),
+        *(Log(path, _CONSOLE, path) for path in site.ref.outputs),
+    ]
 
 
 def _describe(site: Site, series: Series, facts: Facts) -> Account:
@@ -68,7 +83,9 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
         job=job if re.fullmatch(r"\d+(?:_\d+)?", job) else None,
         metric="valid",
         goal="min",
-        losses=[(stream, name) for name in ("train", "valid") if name in series.streams[stream].columns] if stream else [],
+        losses=[(stream, name) for name in ("train", "valid") if name in series.streams[stream].columns]
+        if stream
+        else [],
         holds_best=best.path if best else None,
         trainer_resumes=checkpoints.get("checkpoints/NAME.th"),
     )

@@ -1,6 +1,7 @@
 """Any other script: logs are found by their names and read by their looks, or as [sweep.layout] says."""
 
 import re
+from functools import partial
 from typing import Any
 
 from collectord.core.params import flattened
@@ -16,9 +17,25 @@ from collectord.formats.events import by_group, events
 from collectord.formats.format import Format
 from collectord.trainers.kit import families
 from collectord.trainers.kit.disk import Folder
-from collectord.trainers.kit.outputs import OUTPUT_FOLDER, as_outputs, event_files, is_events, is_stderr, job_of, rotated
+from collectord.trainers.kit.outputs import (
+    OUTPUT_FOLDER,
+    as_outputs,
+    event_files,
+    is_events,
+    is_stderr,
+    job_of,
+    rotated,
+)
 from collectord.trainers.kit.site import Site
-from collectord.trainers.kit.sniffing import EVENTS, LAUNCH_FOLDER, PART, format_of, is_surely_log, may_be_log, unrotated
+from collectord.trainers.kit.sniffing import (
+    EVENTS,
+    LAUNCH_FOLDER,
+    PART,
+    format_of,
+    is_surely_log,
+    may_be_log,
+    unrotated,
+)
 from collectord.trainers.kit.trainer import Account, Log, Trainer
 
 _PARAMS = re.compile(r"(?:config|cfg|args|params|hparams|hyperparameters|opts?|options|run_config)\.(?:json|ya?ml)")
@@ -32,8 +49,13 @@ _WRITE_LAG = 2.0
 
 
 def _parts(folder: Folder, depth: int = 3) -> list[Folder]:
-    names = [n for n in folder.folders if PART.match(n) or LAUNCH_FOLDER.match(n) or OUTPUT_FOLDER.match(n) or n == "runs"]
-    return [folder, *(part for name in sorted(names) if depth for part in _parts(folder.child(name), depth - 1))]
+    names = [
+        n for n in folder.folders if PART.match(n) or LAUNCH_FOLDER.match(n) or OUTPUT_FOLDER.match(n) or n == "runs"
+    ]
+    return [
+        folder,
+        *(part for name in sorted(names) if depth for part in _parts(folder.child(name), depth - 1)),
+    ]
 
 
 def _logs(site: Site) -> list[Log]:
@@ -42,7 +64,12 @@ def _logs(site: Site) -> list[Log]:
     if layout.logs:
         paths = [path for pattern in layout.logs for path in site.folder.glob(pattern)]
     else:
-        paths = [part / name for part in _parts(site.folder) for name in part.files if is_surely_log(name) or may_be_log(name)]
+        paths = [
+            part / name
+            for part in _parts(site.folder)
+            for name in part.files
+            if is_surely_log(name) or may_be_log(name)
+        ]
     paths = sorted({*paths, *site.ref.outputs}, key=natural_key)
     if len(paths) > _MAX_LOGS:
         site.disk.problems.append(f"{len(paths) - _MAX_LOGS:,} logs past the limit of {_MAX_LOGS} are not read")
@@ -63,7 +90,10 @@ def _logs(site: Site) -> list[Log]:
     if layout.logs:
         # Job outputs that the layout does not name are still searched for errors, and for the sign of the end.
         unnamed = [site.folder / name for name in site.folder.files if job_of(name) or is_stderr(name)]
-        logs += as_outputs(set(unnamed) - set(paths), console(None, ("(?P<none>(?!))",), layout.done_text) if layout.done_text else None)
+        logs += as_outputs(
+            set(unnamed) - set(paths),
+            console(None, ("(?P<none>(?!))",), layout.done_text) if layout.done_text else None,
+        )
     return logs + as_outputs(outputs, text)
 
 
@@ -74,7 +104,11 @@ def _pieces(site: Site, path: str, base: str, format: Format) -> list[Log]:
         return [Log(path, None, path)]
     folder = path.rpartition("/")[0]
     source = _STAMP.sub("N", f"{folder}/{base}".removeprefix(site.ref.folder + "/").lstrip("/"))
-    logs = [Log(path, format, source)] if path in site.ref.outputs else rotated(site.disk.folder(folder), base, format, source)
+    logs = (
+        [Log(path, format, source)]
+        if path in site.ref.outputs
+        else rotated(site.disk.folder(folder), base, format, source)
+    )
     # train.csv and val.csv can both have a column called loss.
     phase = _PHASE.match(base) if not format.is_console or base.endswith("jsonl") else None
     for log in logs:
@@ -90,9 +124,13 @@ def _event_logs(site: Site, paths: list[str]) -> list[Log]:
         by_phase.setdefault(name if _PHASE.fullmatch(name) else "", []).append(site.disk.folder(folder))
     logs = []
     for phase, folders in by_phase.items():
-        format = events(phase, lambda tag, phase=phase: (phase, tag) if by_group(tag) else None) if phase else EVENTS  # type: ignore[misc]
+        format = events(phase, partial(_in_phase, phase)) if phase else EVENTS
         logs += [log for log in event_files(folders, format, f"events {phase}".strip()) if log.path in paths]
     return logs
+
+
+def _in_phase(phase: str, tag: str) -> tuple[str, str] | None:
+    return (phase, tag) if by_group(tag) else None
 
 
 def _exactness(log: Log) -> int:
@@ -118,7 +156,11 @@ def _tie(site: Site, family: list[Checkpoint], named_unit: str | None, series: S
     unit, offset = named_unit, 0
     if layout.checkpoint_unit:
         unit, offset = unit_of(layout.checkpoint_unit), layout.checkpoint_offset
-    elif _KNOWN_EPOCHS.search(family[0].family) and min(logged.get("epoch", [1])) == 0 and family[-1].number <= max(logged["epoch"]) + 1:
+    elif (
+        _KNOWN_EPOCHS.search(family[0].family)
+        and min(logged.get("epoch", [1])) == 0
+        and family[-1].number <= max(logged["epoch"]) + 1
+    ):
         unit = "epoch"
     else:
         unit = named_unit or (next(iter(logged)) if len(logged) == 1 else None)
@@ -129,7 +171,9 @@ def _tie(site: Site, family: list[Checkpoint], named_unit: str | None, series: S
             offset = -1
         caught_up = is_over or family[-1].mtime >= site.disk.last_write - _WRITE_LAG
         is_dense_step = unit == "step" and named_unit is not None
-        if not is_dense_step and not (epochs_agree(family, positions, caught_up) or offset and max(numbers) - 1 == positions[-1]):
+        if not is_dense_step and not (
+            epochs_agree(family, positions, caught_up) or (offset and max(numbers) - 1 == positions[-1])
+        ):
             return None
     for checkpoint in family:
         checkpoint.at = checkpoint.number + offset

@@ -84,12 +84,22 @@ def _on_text(recorder: Recorder, tag: str, text: str) -> None:
 
 def _revise_events(records: Records) -> Records:
     """Set apart what is not training: the closing summary, and evaluations from a file of their own."""
-    tables, facts = dict(records.tables), msgspec.structs.replace(records.facts, results={}, notes=dict(records.facts.notes))
+    tables, facts = (
+        dict(records.tables),
+        msgspec.structs.replace(records.facts, results={}, notes=dict(records.facts.notes)),
+    )
     train = tables.pop("train", None)
     # Each evaluation also writes train/epoch.
     rows = [row for row, loss in enumerate(train.columns.get("loss", ())) if loss is not None] if train else []
     if train and rows:
-        tables = {"train": Table(train.axis, Stream(train.axis, train.columns).rows(rows).columns, [train.order[row] for row in rows]), **tables}
+        tables = {
+            "train": Table(
+                train.axis,
+                Stream(train.axis, train.columns).rows(rows).columns,
+                [train.order[row] for row in rows],
+            ),
+            **tables,
+        }
     for name in (_SUMMARY,) if rows or facts.launches else (_SUMMARY, "eval"):
         if table := tables.pop(name, None):
             facts.results.update({key: values[-1] for key, values in table.columns.items() if values[-1] is not None})
@@ -120,7 +130,9 @@ def _wrote(site: Site) -> bool:
     """Before its first checkpoint, a run shows only in its events or its console."""
     names = [name for name in site.folder.folders if _CHECKPOINT.fullmatch(name)]
     if site.folder.files & {_STATE, "training_args.bin"} or any(
-        site.disk.stat(site.folder / f"{name}/{file}", witness=False) for name in names for file in (_STATE, "training_args.bin")
+        site.disk.stat(site.folder / f"{name}/{file}", witness=False)
+        for name in names
+        for file in (_STATE, "training_args.bin")
     ):
         return True
     if any(b"args/text_summary" in site.head(log.path) for log in _event_logs(site.folder)[:1]):
@@ -134,7 +146,11 @@ def _logs(site: Site) -> list[Log]:
         if found := _CHECKPOINT.fullmatch(name):
             places.append((int(found[1]), site.folder / f"{name}/{_STATE}"))
     # The state is the last thing written, so the newest whole one belongs to the latest attempt.
-    states = [(int(status.st_mtime), step, path, status.st_size) for step, path in places if (status := site.disk.stat(path, witness=False))]
+    states = [
+        (int(status.st_mtime), step, path, status.st_size)
+        for step, path in places
+        if (status := site.disk.stat(path, witness=False))
+    ]
     by_time, by_step = sorted(states, reverse=True), sorted(states, key=lambda state: state[1], reverse=True)
     order = by_time if by_time and by_time[0][0] > by_step[0][0] + 2 else by_step
     whole = next((path for _, _, path, size in order if _ends_whole(site, path, size)), order[0][2] if order else None)
@@ -147,7 +163,10 @@ def _ends_whole(site: Site, path: str, size: int) -> bool:
     folder = path.rpartition("/")[0]
     if folder == site.folder.path:
         return size > 0
-    return any(found.health == "whole" or _STATE not in (found.flaw or "") for found in site.checkpoint(folder, "numbered", required=[_STATE]))
+    return any(
+        found.health == "whole" or _STATE not in (found.flaw or "")
+        for found in site.checkpoint(folder, "numbered", required=[_STATE])
+    )
 
 
 def _hidden_divergence(series: Series) -> Divergence | None:
@@ -189,7 +208,8 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
     return Account(
         checkpoints=checkpoints,
         unit="step",
-        params=params or {key: state[key] for key in ("max_steps", "num_train_epochs", "train_batch_size") if key in state},
+        params=params
+        or {key: state[key] for key in ("max_steps", "num_train_epochs", "train_batch_size") if key in state},
         progress=Progress("step", done, total) if steps or state or not series.streams else None,
         finished=finished,
         metric=f"eval.eval_{metric.removeprefix('eval_')}" if metric else None,
@@ -203,7 +223,9 @@ def _best_by(evaluated: Stream | None, state: dict[str, Any]) -> str | None:
     """The state does not name the metric that it ranks by, but it has that metric's best value."""
     columns = evaluated.columns if evaluated else {}
     best = state.get("best_metric")
-    named = [name for name, values in columns.items() if name.startswith("eval_") and is_finite(best) and best in values]
+    named = [
+        name for name, values in columns.items() if name.startswith("eval_") and is_finite(best) and best in values
+    ]
     return named[0] if len(named) == 1 else "loss" if "eval_loss" in columns else None
 
 

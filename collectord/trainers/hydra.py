@@ -24,7 +24,9 @@ _FAILED = 2
 
 def _submitit_files(site: Site) -> tuple[str, str] | None:
     """The job's id, and what the names of its files start with."""
-    found = _JOB_ID.search(site.disk.text(site.folder / ".hydra/hydra.yaml", witness=not site.folder.files).replace("\r", ""))
+    found = _JOB_ID.search(
+        site.disk.text(site.folder / ".hydra/hydra.yaml", witness=not site.folder.files).replace("\r", "")
+    )
     if found is None or not site.ref.folder:
         return None
     launcher = join(posixpath.dirname(site.ref.folder), ".submitit")

@@ -20,7 +20,11 @@ from collectord.trainers.kit.trainer import Account, Log, Trainer
 
 _TAG = "__log__:"
 _MODEL = r"model_(\d{1,15})ep\.net"
-_OWN: dict[str, Role] = {"checkpoint.pth.tar": "trainer", "model_best.pth.tar": "trainer", "checkpoint.temp": "temporary"}
+_OWN: dict[str, Role] = {
+    "checkpoint.pth.tar": "trainer",
+    "model_best.pth.tar": "trainer",
+    "checkpoint.temp": "temporary",
+}
 _MAX_DEPTH = 8
 
 
@@ -50,7 +54,14 @@ def _find(folder: Folder) -> list[RunRef] | None:
     for below, depth in pending:
         if "params.pkl" in below.files:
             relative = below.path.removeprefix(logs.path).lstrip("/")
-            runs.append(RunRef(folder / (relative or "logs"), below.path, "instpred", declared=folder / f"results/{relative}".rstrip("/")))
+            runs.append(
+                RunRef(
+                    folder / (relative or "logs"),
+                    below.path,
+                    "instpred",
+                    declared=folder / f"results/{relative}".rstrip("/"),
+                )
+            )
         if depth < _MAX_DEPTH:
             pending += [(below.child(name), depth + 1) for name in below.folders - below.links]
     return runs or None
@@ -69,11 +80,17 @@ def _logs(site: Site) -> list[Log]:
 
 
 def _describe(site: Site, series: Series, facts: Facts) -> Account:
-    params = flattened(fields_of(site.disk.data(site.folder / "params.pkl"))) if "params.pkl" in site.folder.files else {}
+    params = (
+        flattened(fields_of(site.disk.data(site.folder / "params.pkl"))) if "params.pkl" in site.folder.files else {}
+    )
     stream = series.streams.get(DEFAULT_STREAM)
     losses = [(DEFAULT_STREAM, name) for name in (stream.columns if stream else ()) if name.endswith("_ae_loss_values")]
     if not (site.ref.declared or losses or "nEpoches" in params):
-        return Account(checkpoints=families.guessed(site, families.candidates(site.folder))[0], params=params, started=bool(facts.launches or stream))
+        return Account(
+            checkpoints=families.guessed(site, families.candidates(site.folder))[0],
+            params=params,
+            started=bool(facts.launches or stream),
+        )
     results = site.disk.folder(site.ref.declared) if site.ref.declared else site.folder
     checkpoints = families.exact(site, results, re.compile(_MODEL), _OWN, resumable=False)
     if site.ref.declared and not any(checkpoint.role == "numbered" for checkpoint in checkpoints):

@@ -29,9 +29,16 @@ _EVENTS = events()
 
 
 def _versions(folder: Folder) -> list[Folder]:
-    holders = [folder, *(folder.child(name) for name in ("lightning_logs", "csv", "tensorboard") if name in folder.folders)]
+    holders = [
+        folder,
+        *(folder.child(name) for name in ("lightning_logs", "csv", "tensorboard") if name in folder.folders),
+    ]
     versions = [holder.child(name) for holder in holders for name in holder.folders if _VERSION.fullmatch(name)]
-    if not versions and "hparams.yaml" in folder.files and ("metrics.csv" in folder.files or _VERSION.fullmatch(folder.name)):
+    if (
+        not versions
+        and "hparams.yaml" in folder.files
+        and ("metrics.csv" in folder.files or _VERSION.fullmatch(folder.name))
+    ):
         return [folder]
     return sorted(versions, key=lambda version: natural_key(version.name))
 
@@ -51,7 +58,11 @@ def _find(folder: Folder) -> list[RunRef] | None:
 
 
 def _own_versions(site: Site) -> list[Folder]:
-    return [site.disk.folder(path) for path in site.ref.declared.split("\0")] if site.ref.declared else _versions(site.folder)
+    return (
+        [site.disk.folder(path) for path in site.ref.declared.split("\0")]
+        if site.ref.declared
+        else _versions(site.folder)
+    )
 
 
 def _logs(site: Site) -> list[Log]:
@@ -67,11 +78,20 @@ def _checkpoints(site: Site, series: Series) -> list[Checkpoint]:
     versions = _own_versions(site)
     folders = [version.child("checkpoints") for version in versions]
     folders += [] if site.ref.declared else [site.folder, site.folder.child("checkpoints")]
-    paths = {folder / name: name for folder in folders for name in folder.files | folder.folders | folder.links if ".ckpt" in name}
+    paths = {
+        folder / name: name
+        for folder in folders
+        for name in folder.files | folder.folders | folder.links
+        if ".ckpt" in name
+    }
     checkpoints = []
     for path, name in sorted(paths.items()):
         bare = _COPY.sub("", name)
-        found = families.numbered(bare) if re.fullmatch(r"(?:[\w/]+=[-\w.]+?[-_]?)+\.ckpt", bare) and bare.startswith(("epoch=", "step=")) else None
+        found = (
+            families.numbered(bare)
+            if re.fullmatch(r"(?:[\w/]+=[-\w.]+?[-_]?)+\.ckpt", bare) and bare.startswith(("epoch=", "step="))
+            else None
+        )
         if _OWN.fullmatch(name):
             checkpoints += site.checkpoint(path, "trainer")
         elif found and _is_plain(found.family):
@@ -79,7 +99,9 @@ def _checkpoints(site: Site, series: Series) -> list[Checkpoint]:
             at = found.number - 1 if found.unit == "step" else _last_step_of(series, found.number)
             checkpoints += site.checkpoint(path, "numbered", found.family, found.number, at)
     taken = {checkpoint.path for checkpoint in checkpoints}
-    checkpoints += families.guessed(site, [path for path in paths if path not in taken and not _is_edited(paths[path])])[0]
+    checkpoints += families.guessed(
+        site, [path for path in paths if path not in taken and not _is_edited(paths[path])]
+    )[0]
     for path in paths.keys() - {checkpoint.path for checkpoint in checkpoints}:
         checkpoints += site.checkpoint(path, "other", resumable=False)
     _mark_abandoned(checkpoints, [version.path for version in versions], series)
@@ -92,7 +114,11 @@ def _is_plain(family: str) -> bool:
 
 def _is_edited(name: str) -> bool:
     """Lightning's own name with something added by hand."""
-    return bool(re.search(r"epoch=\d+-step=\d+", name)) and not re.search(r"\.(?:tmp|part)$", name) and not re.match(r"[a-z][\w-]*-epoch=\d+-step=\d+\.ckpt$", name)
+    return (
+        bool(re.search(r"epoch=\d+-step=\d+", name))
+        and not re.search(r"\.(?:tmp|part)$", name)
+        and not re.match(r"[a-z][\w-]*-epoch=\d+-step=\d+\.ckpt$", name)
+    )
 
 
 def _epochs(series: Series) -> list[tuple[Position, float]]:
@@ -102,7 +128,7 @@ def _epochs(series: Series) -> list[tuple[Position, float]]:
 
 def _last_step_of(series: Series, epoch: int) -> Position | None:
     epochs = _epochs(series)
-    following = bisect_left(epochs, epoch + 1, key=lambda point: point[1])
+    following = bisect_left(epochs, epoch + 1.0, key=lambda point: point[1])
     return epochs[following - 1][0] if following and epochs[following - 1][1] == epoch else None
 
 
@@ -123,7 +149,12 @@ def _mark_abandoned(checkpoints: list[Checkpoint], versions: list[str], series: 
     from_scratch = bool(restarts) and min(restarts) <= series.starts["step"]
     for checkpoint in numbered:
         version = attempt(checkpoint)[0]
-        is_superseded = version < len(versions) - 1 and checkpoint.at is not None and bool(restarts) and checkpoint.at >= min(restarts)
+        is_superseded = (
+            version < len(versions) - 1
+            and checkpoint.at is not None
+            and bool(restarts)
+            and checkpoint.at >= min(restarts)
+        )
         if attempt(checkpoint) < latest[checkpoint.family, checkpoint.number] and not from_scratch:
             checkpoint.abandoned = True
         elif is_superseded and from_scratch:
@@ -141,19 +172,33 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
     checkpoints = _checkpoints(site, series)
     whole = [c for c in checkpoints if c.health == "whole" and c.resumable and not c.abandoned]
     named = max((c for c in whole if c.role == "numbered"), key=lambda c: (c.at is not None, c.number), default=None)
-    rolling = max((c for c in checkpoints if c.role == "trainer" and c.resumable), key=lambda c: (c.identity.mtime_ns, natural_key(c.path.removesuffix(".ckpt"))), default=None)
+    rolling = max(
+        (c for c in checkpoints if c.role == "trainer" and c.resumable),
+        key=lambda c: (c.identity.mtime_ns, natural_key(c.path.removesuffix(".ckpt"))),
+        default=None,
+    )
     # last.ckpt is a copy of the newest named one, unless it has moved on since.
-    is_ahead = rolling in whole and rolling is not None and not rolling.is_link and (named is None or rolling.mtime > named.mtime + 60)
+    is_ahead = (
+        rolling in whole
+        and rolling is not None
+        and not rolling.is_link
+        and (named is None or rolling.mtime > named.mtime + 60)
+    )
     resume = rolling if is_ahead else named
     epochs, total = _epochs(series), facts.planned.get("epoch")
     has_console = any(log.format is _CONSOLE for log in _logs(site))
     by_epoch = epochs and "step" not in facts.planned
-    steps = max((stream.positions[-1] + 1 for stream in series.streams.values() if stream.axis.unit == "step"), default=0)
+    steps = max(
+        (stream.positions[-1] + 1 for stream in series.streams.values() if stream.axis.unit == "step"),
+        default=0,
+    )
     return Account(
         checkpoints=checkpoints,
         unit="step",
         params=flattened(fields_of(site.disk.data(hparams[-1]))) if hparams else {},
-        progress=Progress("epoch", min(int(epochs[-1][1]) + facts.finished, total or 2**62), total) if by_epoch else Progress("step", steps, facts.planned.get("step")),
+        progress=Progress("epoch", min(int(epochs[-1][1]) + facts.finished, total or 2**62), total)
+        if by_epoch
+        else Progress("step", steps, facts.planned.get("step")),
         finished=facts.finished if has_console else None,
         attempts=len({version.name for version in versions}),
         resume_from=resume.path if resume else None,

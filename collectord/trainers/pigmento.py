@@ -50,7 +50,11 @@ def _launch(dump: str, recorder: Recorder) -> None:
     if is_finite(first) and is_finite(epochs) and "train" in str(params.get("exp.mode", "train")):
         recorder.launch()
         recorder.resume("epoch", first)
-        recorder.facts.params, recorder.facts.planned, recorder.facts.results = params, {"epoch": first + epochs}, {}
+        recorder.facts.params, recorder.facts.planned, recorder.facts.results = (
+            params,
+            {"epoch": first + epochs},
+            {},
+        )
 
 
 def _add(found: re.Match[str], recorder: Recorder) -> None:

@@ -31,7 +31,16 @@ def _find(folder: Folder) -> list[RunRef] | None:
     names = declared | {name for name in logs.folders if name != "sbatch" and name[0] != "."}
     summary = folder.disk.text(folder / "cfgs_summary.yaml") if "cfgs_summary.yaml" in folder.files else ""
     sampled = {name: " ".join(text.split()).strip("'\"") for name, text in _SUMMARY_LINE.findall(summary)}
-    return [RunRef(folder / name, logs / name, "pycls", declared=sampled.get(name, ""), dropped=bool(declared) and name not in declared) for name in names] or None
+    return [
+        RunRef(
+            folder / name,
+            logs / name,
+            "pycls",
+            declared=sampled.get(name, ""),
+            dropped=bool(declared) and name not in declared,
+        )
+        for name in names
+    ] or None
 
 
 def _wrote(site: Site) -> bool:
@@ -86,7 +95,11 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
     if trained and (not tested or trained.positions[-1] > done + 1):
         done = trained.positions[-1] - (len(trained) == 1 or bool(tested))
     numbered = families.exact(site, site.folder.child("checkpoints"), _CHECKPOINT)
-    best = site.checkpoint(site.folder / "model.pyth", "trainer", resumable=False) if "model.pyth" in site.folder.files else []
+    best = (
+        site.checkpoint(site.folder / "model.pyth", "trainer", resumable=False)
+        if "model.pyth" in site.folder.files
+        else []
+    )
     sampled = {key: literal(value) for key, value in _SAMPLED.findall(site.ref.declared)}
     weights = (_setting(cfg, section, "WEIGHTS") for section in ("TRAIN", "TEST"))
     return Account(

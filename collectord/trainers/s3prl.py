@@ -61,7 +61,9 @@ def _logs(site: Site) -> list[Log]:
 def _describe(site: Site, series: Series, facts: Facts) -> Account:
     folder, launches = site.folder, _launches(site.folder)
     params = flattened(fields_of(site.disk.data(launches[-1]))) if launches else {}
-    checkpoints = families.exact(site, folder.child("train"), _CHECKPOINT, {"valid_best": "trainer"}, required=["config.yaml"])
+    checkpoints = families.exact(
+        site, folder.child("train"), _CHECKPOINT, {"valid_best": "trainer"}, required=["config.yaml"]
+    )
     best = next((c for c in checkpoints if c.role == "trainer" and c.health == "whole"), None)
     if best:
         step = fields_of(site.disk.data(f"{best.path}/training_stats.yaml")).get("global_step")
@@ -69,11 +71,16 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
     for checkpoint in checkpoints:
         checkpoint.resumable &= "optimizer.pt" in site.contents.get(checkpoint.path, ())
     results = {path.split("/")[-2]: fields_of(site.disk.data(path)) for path in folder.glob("evaluate/*/*/result.yaml")}
-    total, metric, higher = (params.get(f"train.{key}") for key in ("total_steps", "valid_metric", "valid_higher_better"))
+    total, metric, higher = (
+        params.get(f"train.{key}") for key in ("total_steps", "valid_metric", "valid_higher_better")
+    )
     last_step = max((stream.positions[-1] for stream in series.streams.values()), default=0)
     is_trained = is_finite(total) and last_step >= total
     # The last rows come up to one logging period before the end.
-    period = max((value for key in ("train.log_step", "train.eval_step") if is_finite(value := params.get(key))), default=0)
+    period = max(
+        (value for key in ("train.log_step", "train.eval_step") if is_finite(value := params.get(key))),
+        default=0,
+    )
     is_extended = len(launches) > 1 and is_finite(total) and 0 < last_step < total - period
     stages = {"data": True, "encoder": "encoder.pkl" in folder.files, "train": "train" in folder.folders}
     stages["evaluate"] = "evaluate" in folder.folders or is_trained

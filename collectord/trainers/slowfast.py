@@ -19,7 +19,9 @@ _CHECKPOINT = re.compile(r"checkpoint_epoch_(\d{5,15})\.pyth")
 def _wrote(site: Site) -> bool:
     head = start_of_log(site)
     signs = rb'"(?:gpu_mem|RAM|dt_net|val_epoch)"|Train with config'
-    return "json_stats.log" in site.folder.files or (bool(re.search(signs, head)) and (TAG in head or b"SLOWFAST" in head))
+    return "json_stats.log" in site.folder.files or (
+        bool(re.search(signs, head)) and (TAG in head or b"SLOWFAST" in head)
+    )
 
 
 def _logs(site: Site) -> list[Log]:

@@ -58,7 +58,9 @@ class Folder:
             return self.disk.folder("" if path == "." else path)._glob(rest, depth)
         if first == "**":
             below = [name for name in self.folders - self.links if name[0] != "."] if depth < 8 else []
-            return self._glob(rest or ["*"], depth) + [p for name in below for p in self.child(name)._glob(parts, depth + 1)]
+            return self._glob(rest or ["*"], depth) + [
+                p for name in below for p in self.child(name)._glob(parts, depth + 1)
+            ]
         pool = self.folders if rest else self.files | self.folders
         names = [n for n in pool if n == first or (fnmatchcase(n, first) and (n[0] != "." or first[0] == "."))]
         return [path for name in names for path in (self.child(name)._glob(rest, depth) if rest else [self / name])]

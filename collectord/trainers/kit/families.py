@@ -11,7 +11,8 @@ from collectord.trainers.kit.disk import Folder
 from collectord.trainers.kit.site import Site
 
 CHECKPOINT_FOLDER = re.compile(
-    r"(?:checkpoints?|ckpts?|ckp|chkpts?|models?|weights|snapshots?|saves?|saved(?:_\w+)?|model_checkpoints?)$", re.I
+    r"(?:checkpoints?|ckpts?|ckp|chkpts?|models?|weights|snapshots?|saves?|saved(?:_\w+)?|model_checkpoints?)$",
+    re.I,
 )
 NUMBERED_FOLDER = re.compile(
     rf"(?:tmp-)?(?:checkpoint|ckpt|step|global_step|iter|iteration|epoch|snapshot|model)(?:[-_=]?(?:step|epoch))?[-_=]?\d+"
@@ -30,9 +31,50 @@ _COUNTED = re.compile(
 )
 _SCORE = re.compile(r"(?:(?<=[A-Za-z=_-])|^)-?(?:\d+\.\d+(?:e-?\d+)?|(?<==)(?:nan|inf))")
 _USUAL_WORDS = frozenset(
-    "checkpoint ckpt ckp chkpt model models weights snapshot state dict states save saved net network step steps "
-    "global iter iters iteration it update updates epoch epochs ep e optimizer optim opt ema g d generator "
-    "discriminator val valid train loss acc accuracy".split()
+    [
+        "checkpoint",
+        "ckpt",
+        "ckp",
+        "chkpt",
+        "model",
+        "models",
+        "weights",
+        "snapshot",
+        "state",
+        "dict",
+        "states",
+        "save",
+        "saved",
+        "net",
+        "network",
+        "step",
+        "steps",
+        "global",
+        "iter",
+        "iters",
+        "iteration",
+        "it",
+        "update",
+        "updates",
+        "epoch",
+        "epochs",
+        "ep",
+        "e",
+        "optimizer",
+        "optim",
+        "opt",
+        "ema",
+        "g",
+        "d",
+        "generator",
+        "discriminator",
+        "val",
+        "valid",
+        "train",
+        "loss",
+        "acc",
+        "accuracy",
+    ]
 )
 _CHECKPOINT_WORD = re.compile(r"checkpoint|ckpt|model|weights|snapshot", re.IGNORECASE)
 # These mark a copy that someone wanted, or a number that counts something other than time.
@@ -73,7 +115,10 @@ def numbered(name: str, trusted: bool = False) -> Numbered | None:
     if last is None:
         return None
     prefix = stem[: last.start()]
-    if not trusted and (_NOT_TIME.search(prefix) or (prefix and not _is_usual(prefix) and not re.search(r"(?:checkpoint|ckpt)[-_.]?$", prefix))):
+    if not trusted and (
+        _NOT_TIME.search(prefix)
+        or (prefix and not _is_usual(prefix) and not re.search(r"(?:checkpoint|ckpt)[-_.]?$", prefix))
+    ):
         return None
     return Numbered(f"{prefix}N{last[2]}{suffix}", int(last[1]), None)
 
@@ -111,7 +156,9 @@ def candidates(folder: Folder, depth: int = 2) -> list[str]:
     paths = [folder / name for name in (folder.files | folder.links) - folder.folders if is_checkpoint_name(name)]
     for name in folder.folders:
         bare = _TEMPORARY.sub("", name)
-        in_store = CHECKPOINT_FOLDER.match(folder.name) and (bare.isdigit() or _ROLLING.fullmatch(bare) or _BEST.fullmatch(bare))
+        in_store = CHECKPOINT_FOLDER.match(folder.name) and (
+            bare.isdigit() or _ROLLING.fullmatch(bare) or _BEST.fullmatch(bare)
+        )
         if NUMBERED_FOLDER.match(name) or in_store or name.endswith(".ckpt"):
             paths.append(folder / name)
         elif depth and (CHECKPOINT_FOLDER.match(name) or name in ("output", "outputs", "out", "train")):
@@ -162,7 +209,10 @@ def _with_folders_compared(site: Site, checkpoints: list[Checkpoint]) -> list[Ch
             shapes = {re.sub(r"\d+", "N", name) for name in files}
             missing = previous.get(checkpoint.family, set()) - shapes
             if missing and not any(name.endswith(".metadata") for name in files):
-                checkpoint.health, checkpoint.flaw = "unreadable", f"it lacks {min(missing)}, which the one before has"
+                checkpoint.health, checkpoint.flaw = (
+                    "unreadable",
+                    f"it lacks {min(missing)}, which the one before has",
+                )
                 site.watch(checkpoint)
             else:
                 previous[checkpoint.family] = shapes

@@ -34,7 +34,9 @@ def rotated(folder: Folder, name: str, format: Format, source: str = "log") -> l
     """A log after the pieces that rotation or gzip has taken off it, oldest first."""
     pieces = []
     for other in folder.files:
-        if other.startswith(name) and (found := re.fullmatch(r"(?:\.(\d{1,4})|[-.](\d[\d_-]{7,}))?(\.gz)?", other[len(name) :])):
+        if other.startswith(name) and (
+            found := re.fullmatch(r"(?:\.(\d{1,4})|[-.](\d[\d_-]{7,}))?(\.gz)?", other[len(name) :])
+        ):
             pieces.append(((not found[2], found[2] or "", -int(found[1] or -1), not found[3]), other))
     return [
         Log(folder / piece, format, source, begins_attempt=not place, is_stderr=is_stderr(name))
@@ -57,7 +59,10 @@ def as_outputs(paths: Iterable[str], format: Format | None, is_fallback: bool = 
 
 def consoles(site: Site, format: Format | None, but: Iterable[str] = (), is_fallback: bool = False) -> list[Log]:
     """All console output in and for a run, less the logs named in `but`."""
-    folders = [site.folder, *(site.folder.child(name) for name in sorted(site.folder.folders) if OUTPUT_FOLDER.match(name))]
+    folders = [
+        site.folder,
+        *(site.folder.child(name) for name in sorted(site.folder.folders) if OUTPUT_FOLDER.match(name)),
+    ]
     paths = [folder / name for folder in folders for name in folder.files if CONSOLE_NAME.search(name)]
     return as_outputs({*paths, *site.ref.outputs} - set(but), format, is_fallback)
 

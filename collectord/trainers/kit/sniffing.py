@@ -23,7 +23,9 @@ ROTATION = re.compile(r"(?:\.\d{1,4}|[-.]\d[\d_-]{7,})?(?:\.gz)?$")
 EVENTS = events()
 
 _SNIFF_BYTES = 1 << 14
-_LOG_WORD = re.compile(r"(?<![a-z])(?:log|logs|metrics?|history|scalars|stats|progress|summary|results?)(?![a-z])|log$", re.I)
+_LOG_WORD = re.compile(
+    r"(?<![a-z])(?:log|logs|metrics?|history|scalars|stats|progress|summary|results?)(?![a-z])|log$", re.I
+)
 _NOT_A_LOG = re.compile(
     r"(?<![a-z])(?:data|dataset|labels?|pred\w*|vocab|merges|tokenizer\w*|requirements|readme|license|config|args|params"
     r"|samples?|submission|manifest|annotations?|hyps?|refs?|sweep|changelog|notes?)(?![a-z])",
@@ -39,7 +41,9 @@ def unrotated(name: str) -> str:
 
 def is_surely_log(name: str) -> bool:
     bare = unrotated(name)
-    return bool(CONSOLE_NAME.search(bare)) or is_events(name) or bare in ("log.txt", "log", "metrics.csv", "metrics.jsonl")
+    return (
+        bool(CONSOLE_NAME.search(bare)) or is_events(name) or bare in ("log.txt", "log", "metrics.csv", "metrics.jsonl")
+    )
 
 
 def may_be_log(name: str) -> bool:
@@ -63,15 +67,17 @@ def format_of(disk: Disk, path: str, axis: str | None, text: Format, declared: b
     head = sniff(disk, path, _SNIFF_BYTES)
     start = head.decode("utf-8-sig", "replace").lstrip()
     if kind in ("csv", "tsv"):
-        is_table = is_named and (declared or not start or any(header_of(line, axis) for line in start.splitlines()[:20]))
+        is_table = is_named and (
+            declared or not start or any(header_of(line, axis) for line in start.splitlines()[:20])
+        )
         return table(axis) if is_table or _has_positions(table(axis), head) else None
     if kind == "json" and (start.startswith("[") or re.match(r'\{\s*"[^"]+"\s*:\s*\[', start)):
-        return history(1) if is_named and re.search("history|metrics|log", found[1]) or declared else None
+        return history(1) if (is_named and re.search("history|metrics|log", found[1])) or declared else None
     if kind == "json" and not re.match(r"\{.*\}\s*(?:\n|$)", start):
         return None
     if kind != "txt" and is_named and (kind != "json" or _has_positions(text, head) or not start):
         return console(axis, numbered=kind != "json")
-    return text if is_named and kind == "txt" or _has_positions(text, head) else None
+    return text if (is_named and kind == "txt") or _has_positions(text, head) else None
 
 
 def _has_positions(format: Format, head: bytes) -> bool:

@@ -1,0 +1,26 @@
+"""Arguments and exit codes. A command's code is imported only when it runs."""
+
+import os
+import sys
+
+
+def main() -> None:
+    from collectord.cli.commands import collectord
+    from collectord.core.errors import CollectordError, SettingsError, describe
+
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    try:
+        collectord(prog_name="collectord")
+    except (CollectordError, OSError) as error:
+        from collectord.core.text import printable
+
+        print(f"collectord: {printable(describe(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, SettingsError) else 1)
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            # The reader has gone, as after `| head`. Python would complain again on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -1,0 +1,127 @@
+"""`collectord best`."""
+
+import math
+import os
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from collectord.cli import output
+from collectord.cli.opening import listed, opened, require_metric
+from collectord.core.errors import CollectordError, SettingsError
+from collectord.core.metrics import Metric, badness
+from collectord.core.policy import ranked
+from collectord.core.ranking import Entrant, can_win, grouped, leaderboard, varying_params
+from collectord.core.runs import Run
+from collectord.core.text import counted, one_line, suggestion
+from collectord.core.units import format_position, format_value
+from collectord.sweep.sweep import Sweep
+from collectord.views import leaderboard as view
+
+
+def best(as_json: bool, by: str, group_by: Sequence[str], top: int | None, checkpoint: bool, **options: Any) -> None:
+    if checkpoint and group_by:
+        raise SettingsError("--checkpoint names one run's file, so it cannot go with --group-by")
+    with opened(**options) as session:
+        sweep = session.only("best")
+        session.views()
+        metric = _common_metric(sweep)
+        entrants = leaderboard((_entrant(sweep, run, metric, by) for run in sweep.runs.values()), metric.goal)
+        if checkpoint:
+            return _print_checkpoint(sweep, entrants, metric, by)
+        varying = varying_params(entrant.params for entrant in entrants if entrant.value is not None)
+        if group_by:
+            keys = _group_keys(listed(group_by), entrants, varying)
+            groups = grouped(entrants, keys, metric.goal)[:top]
+            if as_json:
+                return output.show_json([asdict(group) for group in groups])
+            return output.show(
+                [view.heading(metric.name, metric.goal, by), *view.group_lines(groups, keys, output.width())]
+            )
+        if as_json:
+            return output.show_json(
+                [view.entrant_json(place, entrant, varying) for place, entrant in enumerate(entrants[:top], 1)]
+            )
+        shown = entrants[: top or ((output.height() or 0) // 2 + 5 if output.height() else None)]
+        lines = view.leaderboard_lines(shown, varying, metric.unit, by, output.width())
+        output.show([view.heading(metric.name, metric.goal, by), *lines])
+        return (
+            output.say(f"… and {len(entrants) - len(shown):,} more; see --top")
+            if len(shown) < len(entrants) and not top
+            else None
+        )
+
+
+def _common_metric(sweep: Sweep) -> Metric:
+    """Values of different metrics are never compared."""
+    require_metric(sweep)
+    counts = Counter(run.reading.metric for run in sweep.runs.values() if run.reading.metric)
+    if not counts:
+        raise CollectordError(f"no run in {sweep.settings.path} has logged a metric yet; name one with --metric")
+    metric, count = counts.most_common(1)[0]
+    if metric.guess:
+        output.warn(metric.guess)
+    if others := counts.total() - count:
+        output.warn(f"{counted(others, 'run')} with a metric other than {metric.name} cannot be ranked; see --metric")
+    return metric
+
+
+def _entrant(sweep: Sweep, run: Run, metric: Metric, by: str) -> Entrant:
+    details, reading = sweep.entry(run.name, with_series=False)["run"], run.reading
+    value, at, path = None, None, None
+    if reading.metric == metric and reading.best and by == "best":
+        value, at, path = reading.best.value, reading.best.at, reading.best.checkpoint
+    elif reading.metric == metric and reading.spark and math.isfinite(reading.spark[-1]):
+        value, at = reading.spark[-1], reading.latest_at
+        path = next(
+            (c["path"] for c in details["checkpoints"] if c["at"] == at and c["score"] == value and c["complete"]),
+            None,
+        )
+    return Entrant(run.name, run.state, value, at, details["params"], details["results"], path)
+
+
+def _group_keys(wanted: list[str], entrants: Sequence[Entrant], varying: Sequence[str]) -> list[str]:
+    known = {name for entrant in entrants for name in entrant.params}
+    keys = []
+    for word in wanted:
+        endings = [name for name in known if name.lower().endswith("." + word.lower())]
+        meant = [word] if word in known else [name for name in endings if name in varying] or endings
+        if len(meant) != 1:
+            hint = f" Write {' or '.join(sorted(meant))}." if meant else suggestion(word, known)
+            raise SettingsError(
+                f"--group-by: {word!r} is not one parameter.{hint} These vary: {', '.join(varying) or 'none'}"
+            )
+        keys += meant
+    return keys
+
+
+def _print_checkpoint(sweep: Sweep, entrants: Sequence[Entrant], metric: Metric, by: str) -> None:
+    contenders = [entrant for entrant in entrants if can_win(entrant)]
+    offers = [
+        (entrant.value, entrant.checkpoint)
+        for entrant in contenders
+        if entrant.checkpoint and entrant.value is not None
+    ]
+    for entrant in contenders if by == "best" else ():
+        whole = [c for c in sweep.checkpoints(entrant.name) if c.health == "whole" and c.role != "temporary"]
+        offers += [
+            (c.score, c.path)
+            for c in ranked(whole, sweep.runs[entrant.name].reading)
+            if c.score is not None and math.isfinite(c.score)
+        ]
+    for value, path in sorted(offers, key=lambda offer: badness(offer[0], metric.goal)):
+        absolute = os.path.join(sweep.root, path)
+        if os.path.exists(absolute):
+            if value != (leader := contenders[0]).value:
+                where = f"{metric.unit} {format_position(leader.at)} of {leader.name}"
+                output.warn(
+                    f"a better value, {format_value(leader.value)} at {where}, has no checkpoint; this one has {format_value(value)}"
+                )
+            # A script needs the exact bytes, and a terminal must not be given them.
+            sys.stdout.buffer.write(
+                (one_line(absolute).encode() if sys.stdout.isatty() else os.fsencode(absolute)) + b"\n"
+            )
+            return
+    raise CollectordError(f"no checkpoint in {sweep.settings.path} is known to have a value of {metric.name}")

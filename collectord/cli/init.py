@@ -1,0 +1,90 @@
+"""`collectord init`."""
+
+import json
+import os
+from collections import Counter
+
+from collectord.cli.opening import opened
+from collectord.cli.output import say
+from collectord.core.errors import CollectordError
+from collectord.core.metrics import numeric_columns
+from collectord.core.series import streams_of
+from collectord.core.text import counted, one_line
+from collectord.core.units import format_size
+from collectord.store.atomic import Access, replacing
+from collectord.sweep.refresh import NoRuns
+from collectord.sweep.sweep import Sweep
+
+_TEMPLATE = """\
+# Settings for collectord. Its config.example.toml explains every one.
+# {found}
+
+[sweep]
+path = {path}
+{detected}
+# If the runs are not read as they should be, describe them.
+# [sweep.layout]
+# runs = "runs/*"             # one folder or one log file per run
+# logs = "train.log"          # from here on, relative to the run
+# regex = 'step (?P<step>\\d+) loss (?P<loss>\\S+)'
+# axis = "step"
+# total = 1000
+# checkpoints = "model_*.pt"
+# done_file = "DONE"
+
+# Nothing is removed until you take the # off this table. Then try `collectord prune --dry-run`.
+# [retention]
+# keep_last = 2
+# keep_best = 1
+# min_age = "10m"
+# trash_for = "24h"
+"""
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _detected(sweep: Sweep) -> tuple[str, str]:
+    readings = [run.reading for run in sweep.runs.values()]
+    trainers = Counter(reading.trainer for reading in readings if reading.started) or Counter(
+        r.trainer for r in readings
+    )
+    held = format_size(sum(reading.checkpoint_bytes for reading in readings))
+    lines = [f'trainer = "auto"              # detected: {", ".join(trainers)}']
+    metrics = Counter(reading.metric for reading in readings if reading.metric)
+    if metrics:
+        metric = metrics.most_common(1)[0][0]
+        # A guess that is written down would pass for the user's own word.
+        prefix = "# " if metric.guess or len(metrics) > 1 else ""
+        lines += [f"# {one_line(metric.guess)}"] if metric.guess else []
+        lines += [f"{prefix}metric = {_quoted(metric.name)}", f'{prefix}goal = "{metric.goal}"']
+    if fullest := max(
+        (run for run in sweep.runs.values() if run.reading.has_rows),
+        key=lambda run: run.reading.progress.done,
+        default=None,
+    ):
+        names = [one_line(".".join(pair)) for pair in numeric_columns(streams_of(sweep.entry(fullest.name)))]
+        lines += ["# The logs have these metrics:", *(f"#   {name}" for name in names[:30])] + ["#   ..."] * (
+            len(names) > 30
+        )
+    return f"Found {counted(len(readings), 'run')}, with {held} of checkpoints.", "\n".join(lines) + "\n"
+
+
+def init(path: str | None, output: str, force: bool) -> None:
+    if output != "-" and os.path.lexists(output) and not force:
+        raise CollectordError(f"{output} exists already; add --force to replace it")
+    with opened(path=path or ".") as session:
+        sweep = session.sweeps[0]
+        try:
+            found, detected = _detected(session.views()[0])
+        except NoRuns:
+            found, detected = "No runs were recognised: fill in [sweep.layout] below.", ""
+    inside = os.path.relpath(sweep.settings.path, os.path.dirname(os.path.abspath(output)))
+    where = sweep.settings.path if inside.startswith("..") or output == "-" else inside
+    text = _TEMPLATE.format(found=found, path=_quoted(where), detected=detected)
+    if output == "-":
+        return say(text.rstrip())
+    with replacing(os.path.abspath(output), Access()) as file:
+        file.write(text.encode("utf-8", "replace"))
+    return say(f"{found} Wrote {output}")

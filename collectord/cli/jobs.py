@@ -1,0 +1,173 @@
+"""`collectord jobs`: each command shows what it will do, and asks first."""
+
+import shlex
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import click
+
+from collectord.cli import output
+from collectord.cli.opening import opened, states_from
+from collectord.cli.targets import runs_named, split
+from collectord.core.errors import CollectordError, SettingsError
+from collectord.core.runs import Job, Run
+from collectord.core.text import counted, masked
+from collectord.cycle import make_pass
+from collectord.session import Session
+from collectord.slurm import commands
+from collectord.slurm.ask import Answer
+from collectord.sweep import jobs, judging
+from collectord.sweep.services import Request
+from collectord.sweep.sweep import Sweep
+from collectord.views.lines import line
+
+
+class _Step(NamedTuple):
+    run: str
+    description: str
+    # Does it, and says what came of it.
+    action: Callable[[], str]
+
+
+_Planner = Callable[[Session, Sweep, list[Run], Answer], list[_Step]]
+
+
+def _survey(session: Session, sweep: Sweep, needs_slurm: bool) -> Answer:
+    """Nothing is done on what Slurm said a while ago."""
+    scheduler = session.services.scheduler
+    make_pass(sweep, session.services, Request(publish=False, ask_slurm=False))
+    judging.ask_slurm(sweep, scheduler, afresh=True)
+    answer = scheduler.answer(sweep.root, ())
+    if answer is None and needs_slurm:
+        raise CollectordError(
+            "there is no Slurm to ask here: squeue is missing, has no cluster, or [slurm] is not enabled"
+        )
+    if answer and not answer.queue_answered:
+        raise CollectordError(f"{answer.silence}. Nothing was done.")
+    if answer and jobs.adopt_jobs(sweep, answer):
+        judging.ask_slurm(sweep, scheduler)
+    judging.judge_runs(sweep, None, session.services.settings.daemon.stall_after)
+    return answer or Answer(0)
+
+
+def _act(
+    verb: str,
+    planner: _Planner,
+    words: Sequence[str],
+    config: str | None,
+    yes: bool,
+    dry_run: bool,
+    states: Sequence[str] = (),
+) -> int:
+    path, names = split(words, config)
+    wanted = states_from(states)
+    with opened(path=path, config=config) as session:
+
+        def steps_for(sweep: Sweep, chosen: set[str]) -> list[_Step]:
+            answer = _survey(session, sweep, needs_slurm=verb != "submit")
+            runs = [run for name, run in sweep.runs.items() if name in chosen and (not wanted or run.state in wanted)]
+            return planner(session, sweep, runs, answer)
+
+        sweeps = [sweep for sweep, _ in session.passes(Request(publish=False, ask_slurm=False))]
+        for sweep, chosen in runs_named(sweeps, names).items():
+            with sweep.locked(on_wait=output.warn):
+                shown = steps_for(sweep, chosen)
+            output.show(line(masked(f"{step.run}: {step.description}")) for step in shown)
+            if not shown or dry_run:
+                output.say(
+                    f"Dry run: would {verb} {counted(len(shown), 'job')}."
+                    if shown
+                    else f"Nothing to {verb} in {sweep.settings.path}."
+                )
+                continue
+            if not yes and not _confirmed(f"{verb.capitalize()} {counted(len(shown), 'job')}?"):
+                raise CollectordError(
+                    "nothing was done" + ("" if sys.stdin.isatty() else "; add --yes to go ahead without being asked")
+                )
+            with sweep.locked(on_wait=output.warn):
+                # The lock was free while the user thought, so only what still holds is done.
+                agreed = {step[:2] for step in shown}
+                for step in (step for step in steps_for(sweep, chosen) if step[:2] in agreed):
+                    try:
+                        output.show([line(f"{step.run}: {step.action()}")])
+                    except CollectordError as error:
+                        output.warn(f"{step.run}: {error}")
+                        session.has_failed = True
+                        if not isinstance(error, commands.Refused):
+                            break
+                make_pass(sweep, session.services, Request(publish=False, ask_slurm=False))
+        return int(session.has_failed)
+
+
+def _confirmed(question: str) -> bool:
+    sys.stdout.flush()
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:
+        return False
+
+
+def _cancellations(session: Session, live: Mapping[str, Job]) -> list[_Step]:
+    def cancel_job(job: Job) -> str:
+        commands.cancel([job.id], session.services.settings.slurm.timeout)
+        return f"cancelled job {job.id}"
+
+    return [_Step(name, f"cancel job {job.id}", partial(cancel_job, job)) for name, job in live.items()]
+
+
+def submit(words: Sequence[str], config: str | None, yes: bool, dry_run: bool) -> int:
+    def plan(session: Session, sweep: Sweep, runs: list[Run], answer: Answer) -> list[_Step]:
+        def start(launch: jobs.Launch) -> str:
+            return f"submitted as job {jobs.submit(sweep, launch)}"
+
+        if not sweep.settings.jobs.submit:
+            raise SettingsError(jobs.NO_COMMAND)
+        for run in runs:
+            if run.job_id is None and (submission := sweep.ledger.get(run.name)) and submission.is_in_doubt:
+                output.warn(
+                    f"{run.name} is left out: an earlier submission was cut short, and may have made a job. If not, `jobs reset` it."
+                )
+        launches = [jobs.launch_of(sweep, run.name) for run in jobs.to_submit(sweep, runs)]
+        return [_Step(launch.run, shlex.join(launch.arguments), partial(start, launch)) for launch in launches]
+
+    return _act("submit", plan, words, config, yes, dry_run)
+
+
+def cancel(words: Sequence[str], states: Sequence[str], config: str | None, yes: bool, dry_run: bool) -> int:
+    def plan(session: Session, sweep: Sweep, runs: list[Run], answer: Answer) -> list[_Step]:
+        live, chosen = jobs.live_jobs(runs), {run.name for run in runs}
+        # One job can train several runs, and cancelling it would stop them all.
+        shared = {
+            job.id: name
+            for name, job in jobs.live_jobs(list(sweep.runs.values())).items()
+            if name not in chosen and not sweep.runs[name].reading.finished
+        }
+        for name, job in live.items():
+            if job.id in shared:
+                output.warn(f"{name} is left out: its job {job.id} also runs {shared[job.id]}")
+        return _cancellations(session, {name: job for name, job in live.items() if job.id not in shared})
+
+    return _act("cancel", plan, words, config, yes, dry_run, states)
+
+
+def reset(words: Sequence[str], states: Sequence[str], config: str | None, yes: bool, dry_run: bool) -> int:
+    def plan(session: Session, sweep: Sweep, runs: list[Run], answer: Answer) -> list[_Step]:
+        def forget(run: Run) -> str:
+            jobs.reset(sweep, run)
+            return "reset"
+
+        return [
+            _Step(run.name, f"forget job {run.job_id or '(none recorded)'}, {run.state}", partial(forget, run))
+            for run in jobs.to_reset(sweep, runs, answer)
+        ]
+
+    return _act("reset", plan, words, config, yes, dry_run, states)
+
+
+def gc(path: str | None, config: str | None, yes: bool, dry_run: bool) -> int:
+    def plan(session: Session, sweep: Sweep, runs: list[Run], answer: Answer) -> list[_Step]:
+        return _cancellations(session, jobs.left_the_grid(sweep, answer))
+
+    return _act("cancel", plan, [path] if path else [], config, yes, dry_run)

@@ -1,0 +1,92 @@
+"""Results go to stdout, in colour on a terminal. Progress and warnings go to stderr."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from collectord.core.text import printable
+from collectord.store.sweep_file import dumps
+from collectord.views.lines import Line, plain, styled
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+def width() -> int | None:
+    """None in a pipe, where nothing is shortened."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def height() -> int | None:
+    return max(shutil.get_terminal_size().lines - 3, 20) if sys.stdout.isatty() else None
+
+
+def show(lines: Iterable[Line]) -> None:
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        from rich.console import Console
+
+        Console().print(styled(lines), soft_wrap=True)
+    else:
+        sys.stdout.write("".join([plain(spans) + "\n" for spans in lines]))
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def show_json(value: Any) -> None:
+    print(orjson.dumps(orjson.loads(dumps(value)), option=orjson.OPT_INDENT_2).decode().translate(_CONTROL_ESCAPES))
+
+
+# JSON lets these through as they are, and a terminal would obey them.
+_CONTROL_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), *range(0x202A, 0x202F))}
+
+
+def warn(text: str) -> None:
+    sys.stdout.flush()
+    print(f"collectord: {printable(text)}", file=sys.stderr)
+
+
+class ProgressBar:
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._bar: Progress | None = None
+        self._drawn_at = 0.0
+
+    def update(self, done: int, total: int) -> None:
+        if done < total and time.monotonic() - self._drawn_at < 0.1:
+            return
+        self._drawn_at = time.monotonic()
+        if self._bar is None:
+            from rich import progress
+            from rich.console import Console
+
+            columns = (
+                "{task.description}",
+                progress.BarColumn(),
+                progress.MofNCompleteColumn(),
+                progress.TimeRemainingColumn(),
+            )
+            self._bar = progress.Progress(
+                *columns,
+                console=Console(stderr=True),
+                transient=True,
+                auto_refresh=False,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._task = self._bar.add_task(self._title, total=total)
+            self._bar.start()
+        self._bar.update(self._task, completed=done, total=total, refresh=True)
+        if done == total:
+            self.close()
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+        self._bar = None

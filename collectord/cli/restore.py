@@ -1,0 +1,106 @@
+"""`collectord restore`."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from collectord.checkpoints.removal import Trash
+from collectord.cli import output
+from collectord.cli.opening import opened
+from collectord.cli.targets import relative, split
+from collectord.core.errors import CollectordError, SettingsError
+from collectord.core.guards import is_within
+from collectord.core.text import counted, suggestion
+from collectord.core.units import format_size
+from collectord.cycle import make_pass
+from collectord.pruning import restoring
+from collectord.session import Session
+from collectord.store.journal import Record
+from collectord.sweep.services import Request
+from collectord.sweep.sweep import Sweep
+from collectord.views.lines import Column, table
+
+Items = dict[Sweep, list[Record]]
+
+
+def restore(words: Sequence[str], config: str | None, dry_run: bool, listing: bool) -> int:
+    path, names = split(words, config)
+    with opened(path=path, config=config) as session:
+        waiting: Items = {}
+        for sweep in session.sweeps:
+            sweep.locate()
+            waiting[sweep] = Trash(sweep.state).items()
+        if not any(waiting.values()) and (listing or not names):
+            output.say("The trash is empty.")
+            return 0
+        chosen = _named(waiting, names) if names else waiting if listing else _last_prune(waiting)
+        if listing or dry_run:
+            _list([item for items in chosen.values() for item in items])
+            return 0
+        return max(_restore(session, sweep, items) for sweep, items in chosen.items() if items)
+
+
+def _last_prune(waiting: Items) -> Items:
+    sweep = max((sweep for sweep in waiting if waiting[sweep]), key=lambda sweep: waiting[sweep][-1].time)
+    return {sweep: [item for item in waiting[sweep] if item.batch == waiting[sweep][-1].batch]}
+
+
+def _named(waiting: Items, words: Sequence[str]) -> Items:
+    chosen: dict[Sweep, dict[int, Record]] = {sweep: {} for sweep in waiting}
+    for word in words:
+        found = [
+            (sweep, item)
+            for sweep, items in waiting.items()
+            for forms in [relative(sweep, word)]
+            for item in items
+            if any(item.run == form or is_within(item.path, form) for form in forms)
+        ]
+        if not found:
+            hint = suggestion(
+                word, {name for items in waiting.values() for item in items for name in (item.run, item.path)}
+            )
+            raise CollectordError(
+                f"nothing of {word!r} is in the trash.{hint} `collectord restore --list` shows what is."
+            )
+        if len({sweep for sweep, _ in found}) > 1:
+            raise SettingsError(f"several sweeps have {word!r} in their trash; add the PATH of one")
+        chosen[found[0][0]].update({item.id: item for _, item in found})
+    return {sweep: list(items.values()) for sweep, items in chosen.items()}
+
+
+def _list(items: Sequence[Record]) -> None:
+    columns = [
+        Column("checkpoint", least=24),
+        Column("size", right=True),
+        Column("removed"),
+        Column("why", least=12),
+    ]
+    rows = [
+        (
+            item.path,
+            format_size(item.size),
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(item.time)),
+            item.reason,
+        )
+        for item in items
+    ]
+    output.show(table(columns, rows, output.width()))
+
+
+def _restore(session: Session, sweep: Sweep, items: Sequence[Record]) -> int:
+    restored = []
+    with sweep.locked(on_wait=output.warn):
+        for item, failure in restoring.restore(sweep.state, Trash(sweep.state), items):
+            if failure:
+                output.warn(f"{item.path} was not restored: {failure}")
+            else:
+                restored.append(item)
+                output.say(f"restored {item.path}")
+        # The checkpoints are back whether or not sweep.json can be brought up to date.
+        with suppress(CollectordError, OSError):
+            session.adopt_recipe(sweep)
+            make_pass(sweep, session.services, Request(thorough=True))
+    output.say(
+        f"Restored and pinned {counted(len(restored), 'checkpoint')} ({format_size(sum(item.size for item in restored))})."
+    )
+    return int(len(restored) < len(items))

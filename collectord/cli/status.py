@@ -1,0 +1,134 @@
+"""`collectord status`."""
+
+import re
+import signal
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from collectord.cli import output
+from collectord.cli.opening import listed, opened, require_metric, states_from
+from collectord.core.errors import CollectordError, SettingsError, describe
+from collectord.core.series import Position, streams_of
+from collectord.core.text import suggestion
+from collectord.session import Session
+from collectord.sweep.sweep import Sweep
+from collectord.views.overview import Overview
+from collectord.views.status import SORT_KEYS, StatusRow, in_order, status_json, status_lines, status_rows
+
+_WATCH_PERIOD = 2.0
+
+
+@dataclass
+class _Query:
+    states: set[str]
+    sort: str
+    trim: str | None
+    columns: list[str]
+
+    def rows(self, sweeps: Sequence[Sweep], overviews: Sequence[Overview]) -> list[StatusRow]:
+        rows = [row for row in status_rows(overviews) if not self.states or row.run.state in self.states]
+        if self.trim or self.columns:
+            self._compare(sweeps, rows)
+        return in_order(rows, self.sort)
+
+    def _compare(self, sweeps: Sequence[Sweep], rows: list[StatusRow]) -> None:
+        from collectord.core.metrics import matching_columns, numeric_columns
+        from collectord.views.compare import compare
+
+        by_path, limit = {sweep.settings.path: sweep for sweep in sweeps}, self._limit(sweeps)
+        unseen, known = set(self.columns), set[str]()
+        for row in rows:
+            streams = streams_of(by_path[row.sweep].entry(row.run.name))
+            compare(row, streams, limit, self.columns)
+            unseen = {wanted for wanted in unseen if len(matching_columns(streams, wanted)) != 1}
+            known.update(map(".".join, numeric_columns(streams) if unseen else ()))
+        for wanted in sorted(unseen) if known else ():
+            meant = sorted(name for name in known if name.endswith("." + wanted))
+            if len(meant) > 1:
+                raise SettingsError(f"the metric {wanted!r} is ambiguous: write {' or '.join(meant)}")
+            names = [
+                *known,
+                *(name.partition(".")[2] for name in known),
+                *(SORT_KEYS if wanted == self.sort else ()),
+            ]
+            raise SettingsError(f"no run has a metric named {wanted!r}.{suggestion(wanted, names)}")
+
+    def _limit(self, sweeps: Sequence[Sweep]) -> Position | None:
+        from collectord.cli.targets import run_named
+
+        if self.trim is None:
+            return None
+        # pycls's runs are called 000002, and a count is never written so.
+        if re.fullmatch(r"[1-9][0-9]{0,14}|0", self.trim):
+            return int(self.trim)
+        sweep, name = run_named(sweeps, self.trim)
+        return sweep.runs[name].reading.progress.done
+
+
+def status(
+    states: Sequence[str],
+    as_json: bool,
+    watch: bool,
+    trim: str | None,
+    sort: str,
+    columns: Sequence[str],
+    everything: bool,
+    **options: Any,
+) -> int:
+    wanted = listed(columns)
+    query = _Query(states_from(states), sort, trim, wanted + [sort] * (sort not in (*SORT_KEYS, *wanted)))
+    with opened(**options) as session:
+        sweeps = session.views()
+        for sweep in sweeps if options["metric"] else ():
+            require_metric(sweep)
+        if watch:
+            return _watch(session, sweeps, query, as_json)
+        _print(sweeps, query, as_json, None if everything else output.height())
+        return int(session.has_failed)
+
+
+def _print(sweeps: Sequence[Sweep], query: _Query, as_json: bool, height: int | None) -> None:
+    overviews = [sweep.overview() for sweep in sweeps]
+    rows = query.rows(sweeps, overviews)
+    if as_json:
+        output.show_json(status_json(rows))
+        for notice in (notice for overview in overviews for notice in overview.notices):
+            output.warn(notice)
+    else:
+        output.show(status_lines(overviews, rows, output.width(), height))
+
+
+def _watch(session: Session, sweeps: list[Sweep], query: _Query, as_json: bool) -> int:
+    from collectord.daemon.screens import LiveScreen
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    session.services.on_progress = None
+    rows: Callable[[Sequence[Overview]], list[StatusRow]] = lambda overviews: query.rows(sweeps, overviews)  # noqa: E731
+    screen = LiveScreen(rows) if sys.stdout.isatty() and not as_json else None
+    shown, footer, cost = None, "Ctrl-C stops it.", 0.0
+    try:
+        while True:
+            overviews = [sweep.overview() for sweep in sweeps]
+            if screen:
+                screen.show(overviews, footer.__str__)
+            elif (now := repr(overviews)) != shown:
+                _print(sweeps, query, as_json, None)
+                sys.stdout.flush()
+                shown = now
+            session.rest()
+            # Looking takes at most a twentieth of the time.
+            time.sleep(max(_WATCH_PERIOD, 20 * cost))
+            started, footer = time.process_time(), "Ctrl-C stops it."
+            try:
+                sweeps[:] = session.views()
+            except (CollectordError, OSError) as error:
+                footer = f"not up to date: {describe(error)}"
+            cost = time.process_time() - started
+    except KeyboardInterrupt:
+        return 0
+    finally:
+        if screen:
+            screen.close()

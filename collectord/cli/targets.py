@@ -1,0 +1,102 @@
+"""Commands that name runs or checkpoints, and perhaps the sweep too, in any order."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from collectord.config.select import DEFAULT_FILE, expanded, select
+from collectord.core.errors import CollectordError, SettingsError
+from collectord.core.guards import is_within, lineage
+from collectord.core.text import suggestion
+from collectord.store.state import STATE_NAME
+from collectord.sweep.sweep import Sweep
+
+
+def _was_collected(folder: str) -> bool:
+    return any(os.path.exists(os.path.join(folder, name)) for name in (STATE_NAME, "sweep.json"))
+
+
+def split(words: Sequence[str], config: str | None, needs_target: bool = False) -> tuple[str | None, list[str]]:
+    """The sweep's PATH, if one of the words is that, and the other words."""
+    is_in_sweep = bool(config) or os.path.exists(DEFAULT_FILE) or _was_collected(".")
+    if config:
+        roots = {os.path.realpath(sweep.path) for sweep in expanded(select(config=config).sweeps)}
+    for index in (-1, 0) if words else ():
+        word, others = words[index], list(words[:-1] if index else words[1:])
+        real = os.path.realpath(word)
+        if not os.path.isdir(word) or (needs_target and not others):
+            continue
+        holds_others = all(is_within(os.path.realpath(other), real) or not os.path.exists(other) for other in others)
+        is_outside = not is_within(real, os.getcwd()) or real == os.getcwd()
+        is_plausible = (is_outside or not is_in_sweep) and holds_others and _sweep_above(real) is None
+        if real in roots if config else _was_collected(word) or is_plausible:
+            return word, others
+    if not is_in_sweep and words and os.path.lexists(words[0]):
+        return _sweep_above(os.path.abspath(words[0])) or (
+            words[0] if len(words) == 1 and os.path.isdir(words[0]) else None
+        ), list(words)
+    return None, list(words)
+
+
+def _sweep_above(path: str) -> str | None:
+    return next(filter(_was_collected, lineage(os.path.dirname(path))), None)
+
+
+def relative(sweep: Sweep, word: str) -> list[str]:
+    """What a word could be within the sweep: a path from the working directory, or from the sweep."""
+    folder, name = os.path.split(os.path.abspath(word))
+    places = (os.path.join(os.path.realpath(folder), name), os.path.abspath(word))
+    inside = [
+        os.path.relpath(place, root)
+        for place in places
+        for root in (sweep.root, sweep.settings.path)
+        if is_within(place, root)
+    ]
+    return list(dict.fromkeys([os.path.normpath(word), *inside]))
+
+
+def run_named(sweeps: Sequence[Sweep], word: str) -> tuple[Sweep, str]:
+    """By its name, its folder, or an ending of its name that only one run has."""
+    everything = [(sweep, name) for sweep in sweeps for name in sweep.runs]
+    forms = {sweep: relative(sweep, word) for sweep in sweeps}
+    found = [
+        (s, name) for s, name in everything if name in forms[s] or (s.cursors.slots[name].ref.folder or ".") in forms[s]
+    ]
+    found = found or [
+        (s, name) for s, name in everything if f"{s.settings.path}/{name}".endswith("/" + word.strip("/"))
+    ]
+    if len(found) > 1:
+        choices = ", ".join(
+            f"{os.path.basename(s.settings.path)}/{name}" if len(sweeps) > 1 else name for s, name in found[:5]
+        )
+        raise SettingsError(f"{word!r} could be any of {len(found)} runs: {choices}")
+    if not found:
+        raise SettingsError(f"there is no run named {word!r}.{suggestion(word, [name for _, name in everything])}")
+    return found[0]
+
+
+def runs_named(sweeps: Sequence[Sweep], words: Sequence[str]) -> dict[Sweep, set[str]]:
+    """With no words, every run."""
+    chosen: dict[Sweep, set[str]] = {} if words else {sweep: set(sweep.runs) for sweep in sweeps}
+    for sweep, name in (run_named(sweeps, word) for word in words):
+        chosen.setdefault(sweep, set()).add(name)
+    return chosen
+
+
+def completions(config: str | None, start: str) -> list[Any]:
+    """Run names from the last pass, or else paths."""
+    from click.shell_completion import CompletionItem
+
+    names: list[str] = []
+    with suppress(CollectordError, OSError):
+        for sweep in map(Sweep, expanded(select(config=config).sweeps)):
+            sweep.locate()
+            sweep.cursors.load()
+            # A shell may expand what it is offered, and a run's name is untrusted.
+            names += [
+                name
+                for name in sweep.cursors.slots
+                if name.startswith(start) and all(c.isalnum() or c in "._-=,/+@" for c in name)
+            ]
+    return names or [CompletionItem(start, type="file")]

@@ -1,0 +1,1 @@
+"""When to make a pass: the watcher, the poller, signals and systemd."""

@@ -1,0 +1,287 @@
+"""The daemon's main thread: signals, the display and systemd. It never touches a sweep's filesystem."""
+
+import logging
+import os
+import queue
+import signal
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from collectord.alerts.sender import Sender
+from collectord.config.settings import Settings
+from collectord.core.errors import CollectordError, SettingsError, describe, missing_extra
+from collectord.core.runs import STATES
+from collectord.core.text import counted
+from collectord.daemon.finder import Finder
+from collectord.daemon.keeper import Keeper, Rival
+from collectord.daemon.manners import Usage, lower_priority
+from collectord.daemon.screens import Screen
+from collectord.daemon.systemd import Notifier
+from collectord.daemon.watcher import Watcher
+from collectord.reading.discovery import check_trainer
+from collectord.reading.pool import Pool
+from collectord.slurm.scheduler import Scheduler
+from collectord.store.atomic import Access, replacing
+from collectord.sweep.grid import grid_runs
+from collectord.sweep.services import Services
+from collectord.views.overview import Overview
+
+STUCK_AFTER = 10.0
+WORKER_IDLE = 3.0
+_TICK = 1.0
+_GRACE = 3.0
+# A sweep that no longer matches its glob may be on a mount that will come back.
+_FORGET_AFTER = 600.0
+# One sweep's runs can name another's checkpoints, so none is pruned until all are read, or this has passed.
+_WAIT_FOR_OTHERS = 120.0
+
+
+class Daemon:
+    def __init__(self, load: Callable[[], Settings]) -> None:
+        """Raises SettingsError before anything has started."""
+        self._load = load
+        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._notifier = Notifier()
+        settings = load()
+        self._pool = Pool(settings.daemon.workers, settings.daemon.read_timeout)
+        self._services = self._services_for(settings, None)
+        lower_priority(settings.daemon.nice)
+        self._watcher = Watcher()
+        self._finders: list[Finder] = []
+        self._keepers: dict[str, Keeper] = {}
+        self._missing_since: dict[str, float] = {}
+        self._stuck: dict[Keeper, Overview] = {}
+        self._metrics: threading.Thread | None = None
+        self._metrics_at = self._configured_at = self._stop_asked_at = 0.0
+        self._summarised: list[Overview] = []
+        self._was_terminal = os.isatty(1)
+
+    def _services_for(self, settings: Settings, old: Services | None) -> Services:
+        for sweep in settings.sweeps:
+            check_trainer(sweep.recipe.trainer)
+            grid_runs(sweep.jobs)
+        if settings.daemon.metrics_file:
+            try:
+                import collectord.views.prometheus  # noqa: F401
+            except ImportError:
+                raise SettingsError(str(missing_extra("daemon.metrics_file", "prometheus-client", "metrics"))) from None
+        warn = partial(self._say, logging.WARNING)
+        sender = old.sender if old and old.settings.alerts == settings.alerts else Sender(settings.alerts, warn)
+        scheduler = (
+            old.scheduler
+            if old and old.settings.slurm == settings.slurm
+            else Scheduler(settings.slurm, 0.2, self._poke_all)
+        )
+        return Services(
+            settings,
+            self._pool,
+            scheduler,
+            warn,
+            sender if sender and sender.is_enabled else None,
+            claims=old.claims if old else {},
+        )
+
+    def run(self, screen: Screen, until: Callable[[list[Overview]], bool] | None = None) -> None:
+        self._screen, usage = screen, Usage()
+        for number, handler in (
+            (signal.SIGTERM, self._ask_to_stop),
+            (signal.SIGINT, self._ask_to_stop),
+            (signal.SIGHUP, self._ask_to_reload),
+        ):
+            signal.signal(number, handler)
+        try:
+            self._configure(self._services)
+            self._await_claims()
+            self._notifier.send("READY=1")
+            while not self._stop_asked_at:
+                self._drain(min(_TICK, self._notifier.feeding_period or _TICK))
+                self._reconcile()
+                self._pool.retire(WORKER_IDLE)
+                overviews = self._overviews()
+                screen.show(overviews, lambda: f"collectord: {usage.describe(self._pool.pids())}. Ctrl-C stops it.")
+                self._tell_systemd(overviews)
+                self._write_metrics(overviews)
+                if until and until(overviews):
+                    break
+        finally:
+            self._shut_down()
+
+    def _ask_to_stop(self, *_: object) -> None:
+        self._stop_asked_at = self._stop_asked_at or time.monotonic()
+        self._inbox.put(lambda: None)
+
+    def _ask_to_reload(self, *_: object) -> None:
+        self._inbox.put(self._begin_reload)
+
+    def _begin_reload(self) -> None:
+        # SIGHUP also means that the terminal has gone, and then there is nobody to display anything to.
+        if self._was_terminal and not os.isatty(1):
+            return self._ask_to_stop()
+        self._notifier.send("RELOADING=1")
+        return threading.Thread(target=self._reload, daemon=True).start()
+
+    def _reload(self) -> None:
+        try:
+            self._inbox.put(partial(self._configure, self._services_for(self._load(), self._services)))
+            self._say(logging.INFO, "settings reloaded")
+        except CollectordError as error:
+            self._say(logging.ERROR, f"keeping the old settings: {error}")
+        self._notifier.send("READY=1")
+
+    def _configure(self, services: Services) -> None:
+        self._services, settings, self._configured_at = services, services.settings, time.monotonic()
+        self._pool.size, self._pool.timeout = settings.daemon.workers, settings.daemon.read_timeout
+        for finder in self._finders:
+            finder.stop()
+        wake = partial(self._inbox.put, lambda: None)
+        patterns = sorted(settings.sweeps, key=lambda sweep: sweep.is_glob)
+        self._finders = [Finder(pattern, settings.daemon.poll_interval, self._watcher, wake) for pattern in patterns]
+        for finder in self._finders:
+            finder.start()
+
+    def _reconcile(self) -> None:
+        """One keeper for each folder that the settings name now."""
+        wanted = {root: sweep for finder in reversed(self._finders) for root, sweep in (finder.found or {}).items()}
+        now = time.monotonic()
+        # A folder named outright has settings of its own, so a glob must not take it first.
+        if now - self._configured_at < _TICK and any(finder.found is None for finder in self._finders):
+            return
+        named = {finder.pattern.path for finder in self._finders if finder.found is None}
+        for root, sweep in wanted.items():
+            self._missing_since.pop(root, None)
+            keeper = self._keepers.get(root)
+            if keeper is None and sweep.path not in named:
+                say = partial(self._say, sweep=sweep.path)
+                keeper = self._keepers[root] = Keeper(sweep, self._services, self._watcher, say, self._all_are_read)
+                keeper.start()
+            elif keeper and (keeper.services is not self._services or keeper.settings != sweep):
+                keeper.reconfigure(sweep, self._services)
+        for root in self._keepers.keys() - wanted.keys():
+            is_dropped = self._keepers[root].services is not self._services
+            if is_dropped or now - self._missing_since.setdefault(root, now) > _FORGET_AFTER:
+                self._keepers.pop(root).stop()
+                self._services.claims.pop(root, None)
+
+    def _await_claims(self) -> None:
+        """A second daemon on a sweep exits. A sweep that does not answer is not waited for."""
+        deadline = time.monotonic() + _GRACE
+        while time.monotonic() < deadline and not self._stop_asked_at:
+            has_looked = all(finder.found is not None for finder in self._finders)
+            self._reconcile()
+            if has_looked and all(keeper.has_tried.is_set() for keeper in self._keepers.values()):
+                break
+            time.sleep(0.02)
+        for keeper in self._keepers.values():
+            if isinstance(keeper.error, Rival):
+                raise keeper.error
+
+    def _all_are_read(self) -> bool:
+        if not all(finder.found is not None for finder in self._finders) or not all(
+            k.has_passed or k.error for k in list(self._keepers.values())
+        ):
+            return time.monotonic() - self._configured_at > _WAIT_FOR_OTHERS
+        return True
+
+    def _poke_all(self) -> None:
+        for keeper in list(self._keepers.values()):
+            if keeper.awaits_slurm:
+                keeper.poke()
+
+    def _say(self, level: int, text: str, sweep: str | None = None) -> None:
+        is_one_of_many = (
+            sweep and sweep not in text and (len(self._keepers) > 1 or any(f.pattern.is_glob for f in self._finders))
+        )
+        self._inbox.put(
+            lambda: self._screen.say(level, f"[{os.path.basename(sweep or '')}] {text}" if is_one_of_many else text)
+        )
+
+    def _drain(self, timeout: float) -> None:
+        with suppress(queue.Empty):
+            self._inbox.get(timeout=timeout)()
+            # Redraw once for a burst of news.
+            time.sleep(0.1 if timeout and not self._stop_asked_at else 0)
+            while True:
+                self._inbox.get_nowait()()
+
+    def _overviews(self) -> list[Overview]:
+        keepers = sorted(self._keepers.values(), key=lambda keeper: keeper.settings.path)
+        stuck = {}
+        for keeper in keepers:
+            since = keeper.busy_since
+            if since is not None and time.monotonic() - since > STUCK_AFTER:
+                text = f"{keeper.settings.path} is not answering: its filesystem may be hung. What is shown may be old."
+                stuck[keeper] = self._stuck.get(keeper) or replace(keeper.overview, notices=[text])
+                if keeper not in self._stuck:
+                    self._say(logging.WARNING, text)
+            elif keeper in self._stuck:
+                self._say(logging.INFO, f"{keeper.settings.path} answers again")
+        self._stuck = stuck
+        return [stuck.get(keeper, keeper.overview) for keeper in keepers]
+
+    def _tell_systemd(self, overviews: list[Overview]) -> None:
+        # A restart would not cure a hung mount, but it does cure a thread that has died.
+        if all(thread.is_alive() for thread in (*self._keepers.values(), *self._finders)):
+            self._notifier.feed_watchdog()
+        if list(map(id, overviews)) != list(map(id, self._summarised)):
+            counts = Counter(run.state for overview in overviews for run in overview.runs)
+            troubled = sum(keeper in self._stuck or keeper.error is not None for keeper in self._keepers.values())
+            states = ", ".join(f"{counts[state]} {state}" for state in STATES if counts[state]) or "no runs"
+            self._notifier.status(
+                f"{counted(len(overviews), 'sweep')}: {states}" + (f"; {troubled} not being read" if troubled else "")
+            )
+            self._summarised, self._metrics_at = overviews, min(self._metrics_at, time.monotonic() + 5)
+
+    def _write_metrics(self, overviews: list[Overview]) -> None:
+        settings = self._services.settings.daemon
+        if (
+            not settings.metrics_file
+            or time.monotonic() < self._metrics_at
+            or (self._metrics and self._metrics.is_alive())
+        ):
+            return
+        keepers = sorted(self._keepers.values(), key=lambda keeper: keeper.settings.path)
+        sweeps = [
+            (o, k.passed_at, k.error is None and k not in self._stuck) for o, k in zip(overviews, keepers, strict=True)
+        ]
+        self._metrics_at = time.monotonic() + (
+            settings.poll_interval if all(keeper.has_passed or keeper.error for keeper in keepers) else 0
+        )
+        self._metrics = threading.Thread(target=self._save_metrics, args=(settings.metrics_file, sweeps), daemon=True)
+        self._metrics.start()
+
+    def _save_metrics(self, path: str, sweeps: list[tuple[Overview, float, bool]]) -> None:
+        from collectord.views.prometheus import metrics_text
+
+        audience = 0o044
+        for overview, _, _ in sweeps:
+            for run in overview.runs:
+                audience &= run.reading.audience if run.reading.group is None else 0
+        try:
+            with replacing(path, Access(audience), durable=False) as file:
+                file.write(metrics_text(sweeps))
+        except CollectordError as error:
+            self._say(logging.WARNING, describe(error))
+
+    def _shut_down(self) -> None:
+        self._notifier.send("STOPPING=1")
+        deadline = (self._stop_asked_at or time.monotonic()) + _GRACE
+        threads = [*self._keepers.values()]
+        for finder in self._finders:
+            finder.stop()
+        for thread in threads:
+            thread.stop()
+        for thread in threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+        self._pool.close()
+        if self._services.sender:
+            self._services.sender.finish(max(deadline + 1 - time.monotonic(), 0))
+        if not any(isinstance(keeper.error, Rival) for keeper in threads):
+            self._drain(0)
+            self._screen.say(logging.INFO, "stopped")
+            self._screen.show(self._overviews(), lambda: "")
+        self._screen.close()

@@ -1,0 +1,299 @@
+"""One sweep's own thread, so that a hung mount stops nothing else."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from collectord.config.settings import SweepSettings
+from collectord.core.errors import CollectordError, describe
+from collectord.core.guards import lineage
+from collectord.core.runs import Run
+from collectord.cycle import make_pass
+from collectord.daemon.timetable import SMALL_SWEEP, Timetable, rest_after
+from collectord.daemon.watcher import Watcher
+from collectord.store.lock import Holder, Lock
+from collectord.store.witness import Witnesses
+from collectord.sweep.refresh import NoRuns, take_census
+from collectord.sweep.retaining import claims_of
+from collectord.sweep.services import Pruning, Request, Result, Services
+from collectord.sweep.sweep import Busy, Sweep
+from collectord.views.changes import changes
+from collectord.views.overview import Overview, closing_line
+from collectord.views.retention import removal, summary
+
+_MAX_EVENTS = 20_000
+_RETRY = 1.0
+
+Say = Callable[[int, str], None]
+
+
+class Rival(CollectordError):
+    """Another daemon has this sweep."""
+
+
+class Keeper(threading.Thread):
+    def __init__(
+        self,
+        settings: SweepSettings,
+        services: Services,
+        watcher: Watcher,
+        say: Say,
+        may_prune: Callable[[], bool],
+    ) -> None:
+        super().__init__(daemon=True)
+        self.settings, self.services = settings, services
+        self.overview = Overview(settings.path, [])
+        # Why the last pass failed, if it did.
+        self.error: CollectordError | None = None
+        self.has_tried = threading.Event()
+        self.has_passed = False
+        self.passed_at = 0.0
+        # When the pass under way last showed a sign of life.
+        self.busy_since: float | None = None
+        self._watcher, self._say, self._may_prune = watcher, say, may_prune
+        self._sweep: Sweep | None = None
+        self._claim: Lock | None = None
+        self._timetable = Timetable()
+        self._wake, self._stopping = threading.Event(), threading.Event()
+        self._events: set[str | None] = set()
+        self._events_lock = threading.Lock()
+        self._watched: tuple[int, Callable[[], None] | str] | None = None
+        self._barren: Witnesses | None = None
+        self._reported: dict[str, Run] = {}
+        self._complaints: set[str] = set()
+        self._has_heard_slurm = False
+
+    @property
+    def awaits_slurm(self) -> bool:
+        return self._sweep is not None and self._sweep.awaits_slurm
+
+    def poke(self) -> None:
+        self._wake.set()
+
+    def reconfigure(self, settings: SweepSettings, services: Services) -> None:
+        self.settings, self.services, self._barren, self._timetable = settings, services, None, Timetable()
+        self._note_event(None)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._wake.set()
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            self._wake.clear()
+            started = self.busy_since = time.monotonic()
+            was_first = not self.has_passed
+            delay = self._attempt()
+            self.busy_since = None
+            self.has_tried.set()
+            ended = time.monotonic()
+            self._stopping.wait(min(delay, 0.1 if was_first else rest_after(ended - started)))
+            if self._wake.wait(max(ended + delay - time.monotonic(), 0)):
+                # Let a burst of writes finish.
+                self._stopping.wait(0.1)
+        self._leave()
+
+    def _attempt(self) -> float:
+        """Make a pass, and return how long it is until the next one is due."""
+        interval = self.services.settings.daemon.poll_interval
+        try:
+            sweep = self._prepare()
+            return self._pass(sweep, interval) if sweep else interval
+        except Busy:
+            self._note_event(None)
+            return _RETRY
+        except Exception as error:  # One sweep's trouble must not end the daemon.
+            self.error = (
+                error
+                if isinstance(error, CollectordError)
+                else CollectordError(f"{self.settings.path}: {describe(error)}")
+            )
+            self._barren = error.witnesses if isinstance(error, NoRuns) else None
+            text = (
+                f"no runs in {self.settings.path} yet; `collectord collect` there says what is looked for"
+                if self._barren
+                else str(self.error)
+            )
+            self.overview = replace(self.overview, notices=[text])
+            self._complain([text], logging.INFO if self._barren else logging.ERROR)
+            self._timetable = Timetable()
+            with self._events_lock:
+                self._events.add(None)
+            return interval if self._watched else min(interval, 2 * _RETRY)
+
+    def _prepare(self) -> Sweep | None:
+        """The sweep, claimed and watched. None while it is known to hold no runs."""
+        if self._sweep is None or self._sweep.root != os.path.realpath(self.settings.path):
+            self._leave()
+            self._sweep = Sweep(self.settings)
+        sweep = self._sweep
+        if sweep.settings is not self.settings:
+            sweep.settings, sweep.is_unpublished = self.settings, True
+        sweep.locate()
+        self._watch(sweep)
+        if self._barren and self._barren.unchanged(sweep.root):
+            return None
+        if self._claim is None or not self._claim.is_held():
+            if not sweep.state.exists and sweep.settings.from_glob:
+                # A folder that only happens to match is left without a trace.
+                take_census(sweep)
+            sweep.state.create()
+            self._release()
+            claim = Lock(sweep.state / "daemon")
+            rival: Holder | None = claim.try_acquire()
+            if rival:
+                raise Rival(f"a daemon already looks after {self.settings.path}: {rival}")
+            self._claim = claim
+        self.has_tried.set()
+        return sweep
+
+    def _watch(self, sweep: Sweep) -> None:
+        inode = os.stat(sweep.root).st_ino
+        if self._watched is None or self._watched[0] != inode:
+            self._unwatch()
+            self._watched = inode, self._watcher.watch(sweep.root, self._note_event, recursive=True)
+            if isinstance(self._watched[1], str):
+                self._say(logging.INFO, f"polling only, because {self._watched[1]}")
+
+    def _note_event(self, path: str | None) -> None:
+        """Runs on the watcher's thread, which an exception would end."""
+        sweep = self._sweep
+        if path and sweep:
+            name = os.path.basename(path)
+            own = os.path.basename(sweep.output)
+            if "/.collectord" in path[len(sweep.root) :] or name in (own, f".{own}.tmp"):
+                return
+        with self._events_lock:
+            self._events.add(path if len(self._events) < _MAX_EVENTS else None)
+        self._wake.set()
+
+    def _scope(self, sweep: Sweep, now: float, interval: float) -> tuple[set[str] | None, bool]:
+        """The runs to check, and whether to look for new ones."""
+        with self._events_lock:
+            events, self._events = self._events, set()
+        is_poll = now >= self._timetable.poll_at
+        names = self._timetable.poll(sweep.runs, now, interval) if is_poll else set()
+        if names is None or None in events or not self.has_passed:
+            return None, True
+        by_folder = (
+            {slot.ref.folder: name for name, slot in sweep.cursors.slots.items() if not slot.ref.detached}
+            if events
+            else {}
+        )
+        places = [
+            next(filter(by_folder.__contains__, lineage(path[len(sweep.root) + 1 :])), None) for path in events if path
+        ]
+        names.update(by_folder[place] for place in places if place is not None)
+        if None in places:
+            if len(sweep.runs) <= 10 * SMALL_SWEEP:
+                return None, True
+            names.update(name for name, run in sweep.runs.items() if not run.ended)
+        return names, is_poll or bool(events)
+
+    def _pass(self, sweep: Sweep, interval: float) -> float:
+        timetable, now, cpu = self._timetable, time.monotonic(), time.thread_time()
+        names, find_runs = self._scope(sweep, now, interval)
+        may_write = now >= timetable.publish_at
+        has_policy = sweep.settings.policy is not None
+        is_planning = has_policy and self._has_heard_slurm and now >= timetable.plan_at and self._may_prune()
+        services = replace(self.services, on_progress=self._note_progress, should_stop=self._stopping.is_set)
+        is_dry = services.settings.dry_run
+        stamp = sweep.cursors.index.published.stamp
+        request = Request(
+            names,
+            find_runs,
+            publish=may_write,
+            save=may_write,
+            pruning=Pruning(is_dry) if is_planning else None,
+            alert=True,
+            resubmit=not is_dry,
+            patience=0.5,
+        )
+        result = make_pass(sweep, services, request)
+        now, self._has_heard_slurm = time.monotonic(), self._has_heard_slurm or not sweep.is_unheard
+        if sweep.cursors.index.published.stamp != stamp:
+            timetable.published(now, sweep.cursors.index.published.stamp[0])
+        if is_planning:
+            expires = result.pruned and result.pruned.plan.expires
+            timetable.planned(now, time.thread_time() - cpu, interval, expires - time.time() if expires else None)
+        if self._report(sweep, result) and not (result.pruned and result.pruned.failures):
+            timetable.runs_changed()
+        due = [timetable.poll_at]
+        due += [timetable.publish_at] if (sweep.is_unpublished or sweep.cursors.is_dirty) and not result.errors else []
+        due += (
+            [timetable.plan_at if is_planning or (self._has_heard_slurm and self._may_prune()) else now + _RETRY]
+            if has_policy
+            else []
+        )
+        due += [now + services.scheduler.due_in() + 0.05] if sweep.awaits_slurm else []
+        return max(min(due) - now, 0.0)
+
+    def _note_progress(self, done: int, total: int) -> None:
+        self.busy_since = time.monotonic()
+        if self._stopping.is_set():
+            raise Busy("stopping")
+
+    def _report(self, sweep: Sweep, result: Result) -> bool:
+        """Say what this pass changed. True if that could change the retention plan."""
+        lines = list(changes(self._reported, sweep.runs, not self.has_passed))
+        if not self.has_passed or self.error:
+            lines.insert(0, (logging.INFO, f"watching {self.settings.path}. {closing_line(list(sweep.runs.values()))}"))
+        is_changed = bool(lines or result.changed)
+        pruned = result.pruned
+        if pruned and pruned.is_dry:
+            sweep.notices["dry run"] = [summary(pruned)]
+        elif pruned and (pruned.plan.removals or pruned.purged):
+            lines += [(logging.INFO, text) for text in (*map(removal, pruned.plan.removals), summary(pruned))]
+        self.error = CollectordError(result.errors[0]) if result.errors else None
+        if result.pruned or result.errors or not sweep.is_unpublished:
+            sweep.notices["pass"] = [*result.errors, *(result.pruned.failures[:3] if result.pruned else ())]
+        overview = sweep.overview()
+        if is_changed or (overview.notices, overview.in_trash) != (
+            self.overview.notices,
+            self.overview.in_trash,
+        ):
+            self.overview, self._reported = overview, dict(sweep.runs)
+            self.services.claims[sweep.root] = claims_of(sweep)
+        self.has_passed, self.passed_at = True, time.time()
+        for level, text in (*lines, *((logging.INFO, remark) for remark in result.remarks)):
+            self._say(level, text)
+        self._complain(overview.notices, logging.WARNING)
+        return is_changed
+
+    def _complain(self, texts: list[str], level: int) -> None:
+        """Each is said once, and again only if it has gone away in between."""
+        for text in texts:
+            if text not in self._complaints:
+                self._say(level, text)
+        self._complaints = set(texts)
+
+    def _unwatch(self) -> None:
+        if self._watched and callable(self._watched[1]):
+            self._watched[1]()
+        self._watched = None
+
+    def _release(self) -> None:
+        if self._claim:
+            self._claim.release()
+        self._claim = None
+
+    def _leave(self) -> None:
+        sweep = self._sweep
+        if (
+            sweep
+            and self._claim
+            and not self.error
+            and (sweep.is_unpublished or sweep.cursors.is_dirty)
+            and self.has_passed
+        ):
+            try:
+                make_pass(sweep, self.services, Request(names=(), find_runs=False, ask_slurm=False, patience=0.5))
+            except (CollectordError, OSError) as error:
+                self._say(logging.WARNING, describe(error))
+        self._release()
+        self._unwatch()
+        if sweep:
+            sweep.cursors.close()

@@ -1,0 +1,1 @@
+"""What people look at: the status table, the leaderboard, the report, exports and metrics."""

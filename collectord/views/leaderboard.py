@@ -1,0 +1,93 @@
+"""Which run won, and with which parameters."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from collectord.core.names import Goal, is_bookkeeping
+from collectord.core.ranking import Entrant, Group, can_win
+from collectord.core.series import is_number
+from collectord.core.units import format_position, format_value
+from collectord.views.lines import Cell, Column, Line, line, table
+from collectord.views.overview import STYLES
+
+_MAX_RESULTS = 4
+
+
+def spelled(value: Any) -> str:
+    """Parameters keep all their digits."""
+    return "-" if value is None else str(value)
+
+
+def result_names(entrants: Sequence[Entrant]) -> list[str]:
+    names = dict.fromkeys(name for entrant in entrants for name, value in entrant.results.items() if is_number(value))
+    return [name for name in names if not is_bookkeeping(name) and not name.startswith(("train_", "total_"))][
+        :_MAX_RESULTS
+    ]
+
+
+def heading(metric: str, goal: Goal, by: str) -> Line:
+    return line(f"{by} {metric} ({'lower' if goal == 'min' else 'higher'} is better)", "bold")
+
+
+def leaderboard_lines(
+    entrants: Sequence[Entrant], params: Sequence[str], unit: str, by: str, width: int | None
+) -> list[Line]:
+    results = result_names(entrants)
+    columns = [
+        Column("#", right=True),
+        Column("run", least=12),
+        Column("state"),
+        Column(by, right=True),
+        Column(unit, right=True),
+    ]
+    columns += [Column(name, right=True) for name in results] + [Column(name, least=10) for name in params]
+    rows: list[list[Cell]] = [
+        [
+            str(place) if can_win(entrant) else "-",
+            entrant.name,
+            (entrant.state, STYLES[entrant.state]),
+            format_value(entrant.value),
+            format_position(entrant.at),
+            *(format_value(value if is_number(value := entrant.results.get(name)) else None) for name in results),
+            *(spelled(entrant.params.get(name)) for name in params),
+        ]
+        for place, entrant in enumerate(entrants, 1)
+    ]
+    title, *body = table(columns, rows, width)
+    used = sum(len(text) for text, _ in title)
+    is_beside = not width or used + max((len(entrant.checkpoint or "") for entrant in entrants), default=0) <= width
+    lines = [[*title, ("checkpoint", "bold")] if is_beside else title]
+    for spans, entrant in zip(body, entrants, strict=True):
+        lines.append(spans + line(entrant.checkpoint or "-") if is_beside else spans)
+        lines += [line(f"   {entrant.checkpoint}", "dim")] if entrant.checkpoint and not is_beside else []
+    return lines
+
+
+def group_lines(groups: Sequence[Group], keys: Sequence[str], width: int | None) -> list[Line]:
+    columns = [Column("#", right=True), *(Column(key, least=10) for key in keys)]
+    columns += [Column(title, right=True) for title in ("mean", "std", "runs", "left out")]
+    rows = [
+        [
+            str(place),
+            *map(spelled, group.params.values()),
+            format_value(group.mean),
+            format_value(group.deviation),
+            str(group.count),
+            str(group.left_out),
+        ]
+        for place, group in enumerate(groups, 1)
+    ]
+    return table(columns, rows, width)
+
+
+def entrant_json(place: int, entrant: Entrant, params: Sequence[str]) -> Mapping[str, Any]:
+    return {
+        "rank": place if can_win(entrant) else None,
+        "name": entrant.name,
+        "state": entrant.state,
+        "value": entrant.value,
+        "at": entrant.at,
+        "params": {name: entrant.params.get(name) for name in params},
+        "results": entrant.results,
+        "checkpoint": entrant.checkpoint,
+    }

@@ -1,0 +1,96 @@
+"""A sweep at a glance."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from collectord.core.runs import STATES, Run
+from collectord.core.states import time_left
+from collectord.core.text import counted
+from collectord.core.units import format_duration, format_position, format_size
+from collectord.views.lines import Line, line
+
+STYLES = {
+    "failed": "red",
+    "diverged": "magenta",
+    "unknown": "red",
+    "stalled": "yellow",
+    "cancelled": "yellow",
+    "requeued": "blue",
+    "running": "cyan",
+    "pending": "dim",
+    "done": "green",
+}
+
+
+@dataclass
+class Overview:
+    path: str
+    runs: Sequence[Run]
+    notices: list[str] = field(default_factory=list)
+    in_trash: int | None = None
+
+
+def fraction_done(runs: Sequence[Run]) -> float | None:
+    """Of the work that will be done: a run that has ended has no more to do."""
+    shares = [
+        1.0
+        if run.ended or run.reading.finished
+        else min(progress.done / progress.total, 1.0)
+        if progress.total
+        else 0.0
+        for run in runs
+        if (progress := run.reading.progress).total or run.ended or run.state == "pending"
+    ]
+    return sum(shares) / len(shares) if shares else None
+
+
+def _time_left(runs: Sequence[Run]) -> str | None:
+    """Until the slowest running run ends. Nobody knows when a queued one will start."""
+    times = [time_left(run.reading) for run in runs if run.state == "running"]
+    if not any(times):
+        return None
+    is_whole = None not in times and not any(run.state in ("pending", "requeued") for run in runs)
+    return f"{'about' if is_whole else 'at least'} {format_duration(max(filter(None, times)))} left"
+
+
+def glance(overviews: Sequence[Overview], width: int | None) -> list[Line]:
+    runs = [run for overview in overviews for run in overview.runs]
+    counts = Counter(run.state for run in runs)
+    lines = [
+        line(overviews[0].path if len(overviews) == 1 else counted(len(overviews), "sweep"), "bold"),
+        line(counted(len(runs), "run")),
+    ]
+    for state in filter(counts.get, STATES):
+        text = f"  {counts[state]:,} {state}"
+        if width and sum(len(part) for part, _ in lines[-1]) + len(text) > width:
+            lines.append([])
+        lines[-1].append((text, STYLES[state]))
+    fraction, trash = fraction_done(runs), sum(overview.in_trash or 0 for overview in overviews)
+    facts = [
+        None if fraction is None else f"{int(fraction * 100)}% through",
+        _time_left(runs),
+        f"checkpoints {format_size(sum(run.reading.checkpoint_bytes for run in runs))}",
+        f"trash {format_size(trash)}" if trash else None,
+    ]
+    lines.append(line(", ".join(filter(None, facts))))
+    for overview in overviews:
+        prefix = f"{overview.path}: " if len(overviews) > 1 else ""
+        lines += [
+            line(f"! {notice if overview.path in notice else prefix + notice}", "yellow") for notice in overview.notices
+        ]
+    return lines
+
+
+def closing_line(runs: Sequence[Run]) -> str:
+    """As pycls's collector ends. A sweep that counts in steps says `steps_done`."""
+    started = [run for run in runs if run.reading.started]
+    units = Counter(run.reading.progress.unit for run in started or runs)
+    unit = units.most_common(1)[0][0] if units else "epoch"
+    progress = [run.reading.progress for run in started if run.reading.progress.unit == unit]
+    done, total = sum(p.done for p in progress), sum(p.total or 0 for p in progress)
+    planned = "?" if any(p.total is None and p.done for p in progress) else format_position(total)
+    return (
+        f"Status: jobs_started={len(started)}/{len(runs)}, jobs_done={sum(run.state == 'done' for run in runs)}/{len(runs)}, "
+        f"{unit}s_done={format_position(done)}/{planned}"
+    )

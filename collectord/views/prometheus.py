@@ -1,0 +1,35 @@
+"""Metrics in Prometheus's text format, for node_exporter's textfile collector."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from collectord.core.runs import STATES
+from collectord.core.text import one_line
+from collectord.views.overview import Overview, fraction_done
+
+
+def metrics_text(sweeps: Sequence[tuple[Overview, float, bool]]) -> bytes:
+    """Each sweep comes with the time of its last pass, and whether that went well."""
+    registry = CollectorRegistry()
+
+    def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(f"collectord_{name}", meaning, ["sweep", *labels], registry=registry)
+
+    runs = gauge("runs", "Runs in each state.", "state")
+    progress = gauge("progress_ratio", "The share of the sweep's work that is over.")
+    held = gauge("checkpoint_bytes", "Bytes held by checkpoints.")
+    trash = gauge("trash_bytes", "Bytes that wait in the trash.")
+    last_pass = gauge("last_pass_timestamp_seconds", "When the last pass ended.")
+    up = gauge("sweep_up", "1 if the last pass ended without an error, and none is stuck.")
+    for overview, passed_at, is_up in sweeps:
+        sweep, counts = one_line(overview.path), Counter(run.state for run in overview.runs)
+        for state in STATES:
+            runs.labels(sweep, state).set(counts[state])
+        progress.labels(sweep).set(fraction_done(overview.runs) or 0)
+        held.labels(sweep).set(sum(run.reading.checkpoint_bytes for run in overview.runs))
+        trash.labels(sweep).set(overview.in_trash or 0)
+        last_pass.labels(sweep).set(passed_at)
+        up.labels(sweep).set(is_up)
+    return generate_latest(registry)

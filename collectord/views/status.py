@@ -1,0 +1,179 @@
+"""The status table."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from collectord.core.metrics import badness
+from collectord.core.names import goal_of
+from collectord.core.runs import STATES, Progress, Run
+from collectord.core.states import time_left
+from collectord.core.units import format_position, format_value
+from collectord.views.lines import Cell, Column, Line, line, table
+from collectord.views.overview import STYLES, Overview, glance
+
+SORT_KEYS = ("state", "name", "progress", "latest", "best")
+
+_BLOCKS = "▁▂▃▄▅▆▇█"
+_STATE_RANK = {state: rank for rank, state in enumerate(STATES)}
+
+
+@dataclass(slots=True)
+class StatusRow:
+    sweep: str
+    label: str
+    run: Run
+    progress: Progress
+    spark: Sequence[float]
+    best: float | None
+    best_at: float | None
+    columns: dict[str, float | None] = field(default_factory=dict)
+
+    @property
+    def latest(self) -> float | None:
+        return self.spark[-1] if self.spark else None
+
+
+def status_rows(overviews: Sequence[Overview]) -> list[StatusRow]:
+    common = (
+        os.path.commonpath([os.path.dirname(overview.path) for overview in overviews]) if len(overviews) > 1 else None
+    )
+    rows = []
+    for overview in overviews:
+        prefix = os.path.relpath(overview.path, common) + "/" if common else ""
+        for run in overview.runs:
+            reading, best = run.reading, run.reading.best
+            value, at = (best.value, best.at) if best else (None, None)
+            rows.append(StatusRow(overview.path, prefix + run.name, run, reading.progress, reading.spark, value, at))
+    return rows
+
+
+def in_order(rows: list[StatusRow], key: str = "state") -> list[StatusRow]:
+    """Trouble first by state; the furthest or the best first otherwise. The sort is stable, so ties stay by name."""
+
+    def by_value(row: StatusRow) -> tuple[bool, float]:
+        value = row.latest if key == "latest" else row.best if key == "best" else row.columns[key]
+        metric = row.run.reading.metric
+        goal = (metric and metric.goal if key in SORT_KEYS else goal_of(key)) or "min"
+        return row.run.state == "diverged", math.inf if value is None else badness(value, goal)
+
+    if key == "state":
+        return sorted(
+            rows,
+            key=lambda row: (
+                _STATE_RANK[row.run.state] if not _warning(row.run) else min(_STATE_RANK[row.run.state], 4.5)
+            ),
+        )
+    if key == "progress":
+        return sorted(rows, key=lambda row: (-row.progress.done / (row.progress.total or math.inf), -row.progress.done))
+    return rows if key == "name" else sorted(rows, key=by_value)
+
+
+def sparkline(values: Sequence[float]) -> str:
+    finite = [value for value in values if math.isfinite(value)]
+    low, high = min(finite, default=0), max(finite, default=0)
+    scale = 7.999 / (high - low) if 1e-300 < high - low < math.inf else 0
+    return "".join(
+        [_BLOCKS[int((value - low) * scale) if scale else 0] if math.isfinite(value) else "!" for value in values]
+    )
+
+
+def format_progress(progress: Progress) -> str:
+    return format_position(progress.done) + (f"/{format_position(progress.total)}" if progress.total else "")
+
+
+def _warning(run: Run) -> str | None:
+    return run.reading.cannot_resume or run.reading.unreadable or next(iter(run.warnings), None)
+
+
+def _notes(run: Run) -> list[str]:
+    evidence = run.evidence if run.state != "done" else None
+    notes = [
+        f"{run.cause}: {evidence}" if run.cause and evidence else evidence,
+        run.reading.cannot_resume,
+        run.reading.unreadable,
+        *run.warnings,
+    ]
+    return list(dict.fromkeys(filter(None, notes)))
+
+
+def status_lines(
+    overviews: Sequence[Overview], rows: Sequence[StatusRow], width: int | None, height: int | None
+) -> list[Line]:
+    lines = glance(overviews, width)
+    metrics = Counter((m.name, m.goal) for overview in overviews for run in overview.runs if (m := run.reading.metric))
+    if metrics:
+        names = [
+            f"{name} ({'lower' if goal == 'min' else 'higher'} is better)" for (name, goal), _ in metrics.most_common(3)
+        ]
+        lines.append(
+            line(
+                f"metric: {names[0]}" if len(metrics) == 1 else f"metrics differ between runs: {', '.join(names)}",
+                "dim",
+            )
+        )
+    room = max(height - len(lines) - 3, 2) if height else math.inf
+    shown: list[tuple[StatusRow, list[str]]] = []
+    for row in rows:
+        notes = _notes(row.run)
+        room -= 1 + len(notes)
+        if room < 0 and shown:
+            break
+        shown.append((row, notes))
+    units = {row.progress.unit for row, _ in shown if row.progress.done}
+    extra = list(rows[0].columns) if rows else []
+    columns = [
+        Column("run", least=12),
+        Column("state"),
+        Column(next(iter(units)) if len(units) == 1 else "progress", right=True),
+    ]
+    columns += [Column(title, right=True) for title in ("latest", "best", *extra)] + [Column("trend")]
+    title, *body = table(columns, (_cells(row) for row, _ in shown), width)
+    lines += [line(), title]
+    for spans, (_, notes) in zip(body, shown, strict=True):
+        lines.append(spans)
+        lines += [line(f"  {note}", "dim") for note in notes]
+    if len(shown) < len(rows):
+        lines.append(line(f"… and {len(rows) - len(shown):,} more; `collectord status --all` lists every run", "dim"))
+    return lines
+
+
+def _cells(row: StatusRow) -> list[Cell]:
+    state = row.run.state
+    values = map(format_value, (row.latest, row.best, *row.columns.values()))
+    return [
+        row.label,
+        (state, STYLES[state]),
+        format_progress(row.progress),
+        *values,
+        (sparkline(row.spark), "cyan"),
+    ]
+
+
+def status_json(rows: Sequence[StatusRow]) -> list[dict[str, Any]]:
+    return [
+        {
+            "sweep": row.sweep,
+            "name": run.name,
+            "trainer": reading.trainer,
+            "state": run.state,
+            "cause": run.cause,
+            "evidence": run.evidence,
+            "progress": {"unit": row.progress.unit, "done": row.progress.done, "total": row.progress.total},
+            "attempts": reading.attempts,
+            "job": run.job_id and {"id": run.job_id, "state": run.job and run.job.state},
+            "metric": reading.metric and reading.metric.name,
+            "latest": row.latest,
+            "best": None if row.best is None else {"value": row.best, "at": row.best_at},
+            "columns": row.columns,
+            "seconds_left": time_left(reading) if run.state == "running" else None,
+            "checkpoint_bytes": reading.checkpoint_bytes,
+            "resume_from": reading.resume_from,
+            "problems": reading.problems + run.warnings,
+        }
+        for row in rows
+        for run, reading in [(row.run, row.run.reading)]
+    ]
