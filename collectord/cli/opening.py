@@ -26,7 +26,7 @@ def settings_from(
 @contextmanager
 def opened(executor: str = "local", **options: Any) -> Iterator[Session]:
     # A pass makes many objects and no cycles.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     # Unwind on SIGTERM too, so that locks are released and a job array is cancelled.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     bar = ProgressBar("Reading")

@@ -63,7 +63,7 @@ _EXCEPTION = r"[A-Za-z_][\w.]*(?:Error|Exception|Interrupt|Exit|Timeout|Iteratio
 
 def diagnose(source: str, text: str) -> tuple[Ending | None, int]:
     """The ending in one output, and how many attempts ended there."""
-    if not any(map(text.__contains__, _HINTS)):
+    if not text or not any(map(text.__contains__, _HINTS)):
         return None, 0
     attempts = _attempts(list(_telling_lines(text)))
     endings = [ending for lines in attempts if (ending := _first_cause(source, lines))]

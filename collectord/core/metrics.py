@@ -64,8 +64,9 @@ def choose_metric(
     columns = matching_columns(streams, wanted) if wanted else own_columns
     guess = None
     if not wanted and not own:
-        columns = _likeliest(streams)
-        if columns and not is_held_out(".".join(columns[0])):
+        likeliest = _likeliest(streams)
+        columns = likeliest[:1]
+        if columns and (len(likeliest) > 1 or not is_held_out(".".join(columns[0]))):
             guess = f"{'.'.join(columns[0])} is only a guess at the metric; set `metric`"
     if len(columns) != 1:
         return None
@@ -77,6 +78,8 @@ def choose_metric(
 
 
 def _likeliest(streams: Streams) -> list[Column]:
+    """The validation loss if there is one. More than one column means that nothing tells them apart."""
+
     def preference(pair: Column) -> tuple[bool, ...]:
         name = ".".join(pair)
         found = words(name)
@@ -89,7 +92,8 @@ def _likeliest(streams: Streams) -> list[Column]:
         )
 
     candidates = [pair for pair in numeric_columns(streams) if is_measurement(".".join(pair))]
-    return [min(candidates, key=preference)] if candidates else []
+    first = min(map(preference, candidates), default=None)
+    return sorted(pair for pair in candidates if preference(pair) == first)
 
 
 def loss_columns(streams: Streams) -> list[Column]:

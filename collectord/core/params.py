@@ -65,6 +65,7 @@ _PLAN_SECTIONS = frozenset(
         "run",
     )
 )
+_NUMBER = re.compile(r"[+-]?(?:(?P<whole>\d{1,18})|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)")
 _PATH_WORDS = re.compile(r"ckpt|checkpoint|resume|init|pretrain|weights|load|teacher|finetune|restore", re.I)
 
 
@@ -107,10 +108,8 @@ def _plain(value: Any, depth: int) -> Any:
 
 def literal(text: str) -> Any:
     """A command-line value as the number or flag that it spells, or else as it is."""
-    if re.fullmatch(r"[+-]?\d{1,18}", text):
-        return int(text)
-    if re.fullmatch(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", text):
-        return float(text)
+    if found := _NUMBER.fullmatch(text):
+        return int(text) if found["whole"] else float(text)
     return {"true": True, "false": False, "none": None, "null": None}.get(text.lower(), text)
 
 

@@ -2,8 +2,8 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Sequence
-from itertools import islice, repeat
-from operator import lt
+from itertools import compress, islice, repeat
+from operator import le, lt, not_
 from typing import Any
 
 from collectord.core.names import is_bookkeeping
@@ -81,17 +81,37 @@ def _keys(table: Table) -> list[Key]:
     return list(zip(table.columns[table.axis.column], inner or repeat(0), strict=False))
 
 
-def _is_ascending(table: Table) -> bool:
+def _if_in_order(table: Table) -> Stream | None:
+    """The usual case, at C speed: positions never go back, and the rows at one position simply merge."""
     keys: list[Any] = _keys(table) if table.axis.inner else table.columns[table.axis.column]
-    return all(map(lt, keys, islice(keys, 1, None)))
+    if all(map(lt, keys, islice(keys, 1, None))):
+        return Stream(table.axis, table.columns)
+    if not all(map(le, keys, islice(keys, 1, None))):
+        return None
+    is_first = [True, *map(lt, keys, islice(keys, 1, None))]
+    # Each later row of a position, with the number of the merged row that it joins.
+    joiners = [(row, row - count) for count, row in enumerate(compress(range(len(keys)), map(not_, is_first)), 1)]
+    columns = {}
+    for name, values in table.columns.items():
+        columns[name] = merged = list(compress(values, is_first))
+        for row, target in joiners:
+            if merged[target] is None:
+                merged[target] = values[row]
+            elif values[row] is not None and values[row] != merged[target] and _is_metric(table.axis, name):
+                return None
+    return Stream(table.axis, columns)
+
+
+def _is_metric(axis: Axis, column: str) -> bool:
+    return column not in (axis.column, axis.inner, axis.outer) and not is_bookkeeping(column)
 
 
 def _replay_unit(unit: str, tables: dict[str, Table], marks: list[Mark], series: Series) -> None:
     first_row = min(table.order[0] for table in tables.values())
     marks = [mark for mark in marks if mark.order > first_row]
-    if not marks and all(map(_is_ascending, tables.values())):
-        streams = {name: Stream(table.axis, table.columns) for name, table in tables.items()}
-    else:
+    plain = {} if marks else {name: _if_in_order(table) for name, table in tables.items()}
+    streams = {name: stream for name, stream in plain.items() if stream is not None}
+    if len(streams) < len(tables):
         timeline = _Timeline(list(tables.values()), marks)
         timeline.play()
         streams = {name: lane.stream() for name, lane in zip(tables, timeline.lanes, strict=True) if lane.keys}
@@ -110,10 +130,7 @@ class _Lane:
         self.keys: list[Key] = []
         self.groups: dict[Key, list[Group]] = {}
         self.previous: Key | None = None
-        place = (table.axis.column, table.axis.inner, table.axis.outer)
-        self.metrics = [
-            values for name, values in table.columns.items() if name not in place and not is_bookkeeping(name)
-        ]
+        self.metrics = [values for name, values in table.columns.items() if _is_metric(table.axis, name)]
         self.repeats_by_habit = self._repeats_by_habit([mark.order for mark in marks])
 
     def values(self, group: Group) -> dict[int, Any]:
@@ -234,8 +251,7 @@ class _Timeline:
         old = lane.values(groups[-1])
         conflicts = _conflicts(old, new)
         if not conflicts:
-            if new.keys() - old.keys():
-                groups[-1].append(row)
+            groups[-1].append(row)
         elif lane.table.axis.redrawn and lane.previous == key:
             groups[-1] = [row]
         elif lane.previous == key and (lane.repeats_by_habit or _are_different_kinds(old, new)):

@@ -108,6 +108,8 @@ class Reading(Struct, array_like=True, gc=False):
     """A run as its files show it. It is small: the series and parameters stay on disk."""
 
     trainer: str
+    # False for a folder that is too empty to show whose it is.
+    is_recognised: bool = True
     started: bool = False
     has_rows: bool = False
     # The trainer's own sign of completion, or the planned length where it has none.

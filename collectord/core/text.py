@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 MASK = "***"
@@ -13,7 +14,7 @@ _SECRET_WORD = (
     r"|credentials?|webhook(?:[_-]?url)?|authorization|jwt|(?-i:_KEY|_PASS|_PAT)"
     r"|(?<!eos_)(?<!bos_)(?<!pad_)(?<!sep_)(?<!cls_)(?<!unk_)(?<!mask_)(?<!per_)(?<!next_)token)"
 )
-_SECRET_KEY = re.compile(_SECRET_WORD + "$", re.IGNORECASE)
+_SECRET_KEY = f"(?i){_SECRET_WORD}$"
 _SECRET_TEXT = (
     rf"""(?i)({_SECRET_WORD}\\?["']?\s*[:=]\s*(?:Bearer |Basic |token )?)(?:"[^"\n]*"|'[^'\n]*'|[^\s,;&]+)"""
     rf"|(--[\w-]{{0,40}}{_SECRET_WORD} +|\bBearer +|hooks\.slack\.com/services/|/api/webhooks/)[^\s'\"]+"
@@ -21,11 +22,14 @@ _SECRET_TEXT = (
     r"|(?-i:\b(?:hf_[A-Za-z0-9]{20,}|sk-[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}"
     r"|xox[abprs]-[\w-]{10,}|wandb_v1_\w{20,}|A[KS]IA[A-Z0-9]{16}))"
 )
-# Every match of the patterns above holds one of these, and searching for them is far cheaper.
+# Every secret has one of these near it, in lower case and less digits and dots. Each starts with
+# fixed text, which makes it far cheaper to search for than the patterns above.
 _SECRET_HINTS = (
-    *("key", "secret", "pass", "credential", "webhook", "authorization", "jwt", "_pat", "token", "bearer"),
-    *("hooks.", "@", "hf_", "sk-", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "glpat", "xox", "wandb_v1"),
-    *("akia", "asia"),
+    *(
+        rf"""{word}\w*(?:\\?["']?\s*[:=]| )"""
+        for word in "key secret pass credential authorization jwt _pat token".split()
+    ),
+    *"webhook bearer hooksslack @ hf_ sk- gh[pousr]_ glpat xox wandb_v a[ks]ia".split(),
 )
 
 
@@ -49,15 +53,23 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    return printable(text).replace("\n", " ").replace("\t", " ")
+    return text if text.isprintable() else printable(text).replace("\n", " ").replace("\t", " ")
 
 
-def may_hold_secret(text: str) -> bool:
-    return any(map(text.lower().__contains__, _SECRET_HINTS))
+def may_hold_secret(data: bytes) -> bool:
+    """The configs of a sweep differ only in their numbers, so the answer for one does for all."""
+    words = data.translate(None, b"0123456789.")
+    return _has_hint(words) if len(words) < 1 << 14 else _has_hint.__wrapped__(words)
+
+
+@lru_cache(maxsize=256)
+def _has_hint(words: bytes) -> bool:
+    text = words.decode("latin-1").lower()
+    return any(re.search(hint, text) for hint in _SECRET_HINTS)
 
 
 def masked(text: str) -> str:
-    if not may_hold_secret(text):
+    if not may_hold_secret(text.encode("utf-8", "replace")):
         return text
     return re.sub(_SECRET_TEXT, lambda found: (found[1] or found[2] or found[3] or "") + MASK, text)
 
@@ -69,7 +81,7 @@ def masked_data(value: Any) -> Any:
         return [masked_data(item) for item in value]
     if isinstance(value, dict):
         return {
-            key: MASK if item and isinstance(item, str) and _SECRET_KEY.search(key) else masked_data(item)
+            key: MASK if item and isinstance(item, str) and re.search(_SECRET_KEY, key) else masked_data(item)
             for key, item in value.items()
         }
     return value

@@ -12,6 +12,7 @@ START = re.compile(r"""\{\s*(["'])[^"'\n]{0,200}\1\s*:""")
 
 _LABEL = re.compile(r"(?<![\w./-])((?:train|val|valid|validation|eval|dev|test)(?:_[a-z]+)?)(?![\w./-])", re.I)
 _MAX_GLUED = 8
+_NUMERIC = frozenset({int, float})
 
 
 def find_dict(line: str, recorder: Recorder) -> tuple[str, dict[str, Any]] | None:
@@ -47,7 +48,8 @@ def _load(text: str) -> Any:
 
 def add_dict(recorder: Recorder, prefix: str, record: dict[str, Any], axis_name: str | None, numbered: bool) -> None:
     """With `numbered`, measurements that have no position are placed by their row number."""
-    row = record if set(map(type, record.values())) <= {int, float} else scalars(record)
+    is_numeric = _NUMERIC.issuperset(map(type, record.values()))
+    row = record if is_numeric else scalars(record)
     shape = shape_of(tuple(row), axis_name)
     if shape.is_config:
         return note_params(recorder, record)
@@ -55,7 +57,9 @@ def add_dict(recorder: Recorder, prefix: str, record: dict[str, Any], axis_name:
     if shape.axis is None and numbered and shape.has_measurement:
         row["row"] = recorder.memo["row"] = recorder.memo.get("row", 0) + 1
         shape = shape._replace(axis=axis_along("row"))
-    if shape.axis is None or not _has_values(row, shape.axis.column, shape.axis.outer):
+    if shape.axis is None or not (
+        (is_numeric and len(row) > 2) or _has_values(row, shape.axis.column, shape.axis.outer)
+    ):
         return None
     if "iter" in row and "step" in row:
         recorder.memo["both_counters"] = [row["step"], row.get("epoch")]

@@ -4,9 +4,11 @@ A record is a length, its checksum, a protobuf Event and that one's checksum. Th
 matter are decoded here, because the protobuf runtime would take longer than the rest of the pass.
 """
 
+import re
 import struct
+from collections import deque
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from google_crc32c import value as crc32c
@@ -28,6 +30,8 @@ _HEADER = struct.Struct("<QI")
 _FLOAT_AND_CHECKSUM = struct.Struct("<fI")
 _DT_FLOAT, _DT_DOUBLE, _DT_STRING = 1, 2, 7
 _SESSION_START = 1
+_MASK_DELTA = 0xA282EAD8
+_LENGTH = re.compile(rb"(?s)(?!\0{3})...\0{5}")
 
 
 def by_group(tag: str) -> tuple[str, str] | None:
@@ -44,67 +48,61 @@ def events(name: str = "", naming: Naming = by_group, on_text: TextHandler | Non
 
 def _masked(data: bytes) -> int:
     checksum: int = crc32c(data)
-    return ((checksum >> 15 | checksum << 17) + 0xA282EAD8) & 0xFFFFFFFF
+    return ((checksum >> 15 | checksum << 17) + _MASK_DELTA) & 0xFFFFFFFF
 
 
-@lru_cache(maxsize=4096)
-def _length(header: bytes) -> int | None:
+def _length(header: bytes) -> int:
+    """0 if these bytes are no header."""
     length, checksum = _HEADER.unpack(header)
-    return length if length < _MAX_RECORD and checksum == _masked(header[:8]) else None
+    return length if length < _MAX_RECORD and checksum == _masked(header[:8]) else 0
 
 
 def _parse(naming: Naming, on_text: TextHandler | None, data: bytes, recorder: Recorder) -> int:
-    rows = _Rows(recorder, naming)
+    rows, memo = _Rows(recorder, naming), recorder.memo
     # What follows a plain scalar's step, up to its value, names its tag.
-    tags: dict[bytes, tuple[str, str] | None] = {}
-    at, size, memo = 0, len(data), recorder.memo
-    clock = memo.get("clock", [None, None])
+    places: dict[bytes, tuple[str, str] | None] = {}
+    lengths: dict[bytes, int] = {}
+    # The step's bytes in the last plain scalar, which the next few repeat.
+    step_field, step, body = b"none", 0, 0
+    at, size, unpack, put = 0, len(data), _FLOAT_AND_CHECKSUM.unpack_from, rows.put
+    damage_ends = 0 if memo.get("damaged") else -1
     while at + 12 <= size:
-        length = _length(data[at : at + 12])
-        if length is None:
-            at = _after_damage(data, at, recorder)
-            continue
+        header = data[at : at + 12]
+        length = lengths.get(header) or lengths.setdefault(header, _length(header))
         end = at + 12 + length
-        if end + 4 > size:
+        if end + 4 > size and length:
             at = end + 4 if length > _MAX_READ else at
             break
         payload = data[at + 12 : end]
-        value, checksum = _FLOAT_AND_CHECKSUM.unpack_from(data, end - 4)
-        if checksum != _masked(payload):
-            at = _after_damage(data, at, recorder)
+        value, checksum = unpack(data, end - 4) if length else (0.0, -1)
+        crc = crc32c(payload)
+        if checksum != ((crc >> 15 | crc << 17) + _MASK_DELTA) & 0xFFFFFFFF:
+            if at != damage_ends:
+                recorder.skip(TORN)
+            at = damage_ends = _after_damage(data, at)
             continue
         at = end + 4
-        memo["damaged"] = False
         try:
-            step, body = _varint(payload, 10) if length > 10 and payload[9] == 0x10 else (0, 9)
+            if not payload.startswith(step_field, 9):
+                step, body = _varint(payload, 10) if length > 10 and payload[9] == 0x10 else (0, 9)
+                step_field = payload[9:body] or b"none"
+                rows.clock.append((step, payload[1:9]))
             signature = payload[body:-4]
-            if signature in tags:
-                rows.put(tags[signature], step, value)
-                if step != clock[0]:
-                    clock = [step, payload[1:9], *clock[:2]]
+            if signature in places:
+                put(places[signature], step, value)
             elif (tag := _event(payload, rows, on_text)) is not None:
-                tags[signature] = naming(tag)
+                places[signature] = naming(tag)
         except (IndexError, TypeError, ValueError, struct.error):
             recorder.skip(TORN)
-    memo["clock"] = clock
-    if len(clock) == 4 and clock[2] is not None and clock[0] > clock[2]:
-        seconds = struct.unpack("<d", clock[1])[0] - struct.unpack("<d", clock[3])[0]
-        recorder.facts.notes["seconds_per_step"] = seconds / (clock[0] - clock[2])
+    memo["damaged"] = at == damage_ends
+    rows.note_pace()
     return at
 
 
-def _after_damage(data: bytes, at: int, recorder: Recorder) -> int:
-    """The next place where a record could start. A run of damage is counted once."""
-    if not recorder.memo.get("damaged"):
-        recorder.memo["damaged"] = True
-        recorder.skip(TORN)
-    # A length ends in five zero bytes, and a scalar's is never zero.
-    while (zeros := data.find(b"\0\0\0\0\0", at + 4)) >= 0:
-        at = zeros - 3
-        if at + 12 > len(data) or any(data[at:zeros]):
-            return at
-        at = len(data) - len(data[zeros:].lstrip(b"\0")) - 1
-    return max(at + 1, len(data) - 11)
+def _after_damage(data: bytes, at: int) -> int:
+    """The next place where a record could start: a length is not zero, and ends in five zero bytes."""
+    found = _LENGTH.search(data, at + 1)
+    return found.start() if found else max(at + 1, len(data) - 11)
 
 
 class _Rows:
@@ -112,6 +110,8 @@ class _Rows:
 
     def __init__(self, recorder: Recorder, naming: Naming) -> None:
         self.recorder, self.naming = recorder, naming
+        # The last two steps, each with the bytes of its wall time.
+        self.clock = deque(map(tuple, recorder.memo.get("clock", ())), maxlen=2)
         self._step: int | None = None
         self._open: dict[str, Row] = {}
 
@@ -126,6 +126,12 @@ class _Rows:
             row = self._open[stream] = {"step": step}
             self.recorder.add(stream, _AXIS, row)
         row[column if column != "step" else "step_value"] = value
+
+    def note_pace(self) -> None:
+        self.recorder.memo["clock"] = list(self.clock)
+        if len(self.clock) == 2 and 0 < self.clock[0][0] < self.clock[1][0]:
+            (first, earlier), (last, later) = ((step, struct.unpack("<d", time)[0]) for step, time in self.clock)
+            self.recorder.facts.notes["seconds_per_step"] = (later - earlier) / (last - first)
 
     def restart(self, step: int) -> None:
         self._step = None

@@ -54,8 +54,9 @@ _fractions = _Fractions()
 
 
 def _parse(chunk: bytes, recorder: Recorder) -> None:
-    start = search = 0
-    while (at := chunk.find(_START, search)) >= 0:
+    # Searching for one byte is many times as fast, and most chunks have no capital S at all.
+    start, search, end = 0, max(chunk.find(b"S"), 0), chunk.rfind(b"S") + len(_START)
+    while (at := chunk.find(_START, search, end)) >= 0:
         search = at + len(_START)
         if epoch := _EPOCH.match(chunk, search):
             _add(_decode(_WANTED.findall(chunk, start, at), recorder), recorder)

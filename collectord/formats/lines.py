@@ -6,6 +6,7 @@ from collectord.core.failures import RANK_PREFIX
 from collectord.core.text import without_escapes
 
 _RANK = re.compile(RANK_PREFIX, re.MULTILINE)
+_LATER_RANK = re.compile(r"\n(?:\[(?:rank|default)| *\d{1,4}: )")
 _BAR_END = re.compile(r"(?:it/s|s/it|\w{1,12}/s|s/\w{1,12}|\?[ \w]*)(?:, [^\]]{0,2000})?\]")
 _BAR = re.compile(r"\d%\||\dit \[\d")
 
@@ -16,7 +17,7 @@ def lines_of(chunk: bytes) -> list[str]:
         text = text.replace("\r", "\n")
     if "\b" in text or "\ufeff" in text:
         text = text.replace("\b", "").replace("\ufeff", "")
-    if ": " in text or "]:" in text:
+    if _RANK.match(text) or _LATER_RANK.search(text):
         text = _RANK.sub("", text)
     lines = text.split("\n")
     if "%|" in text or "it [" in text:

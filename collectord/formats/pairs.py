@@ -5,12 +5,15 @@ the words between them are understood once.
 """
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
+from itertools import accumulate
+from operator import call, itemgetter
 from typing import NamedTuple
 
-from collectord.core.names import DEFAULT_STREAM, is_measurement
-from collectord.core.records import TORN, Recorder
-from collectord.core.series import Axis, is_finite
+from collectord.core.names import DEFAULT_STREAM, is_held_out, is_measurement
+from collectord.core.records import TORN, Recorder, Row
+from collectord.core.series import Axis
 from collectord.formats.rows import axis_along, note_plan, shape_of
 
 MAX_LENGTH = 20_000
@@ -54,7 +57,11 @@ _HEADING = re.compile(
     rf"^[^A-Za-z]*(?:\[?[A-Z]+\]?[^A-Za-z]*)?epoch:?\s*\[?{_N}(?:\s*(?:/|of)\s*{_N})?\]?[\s:=*-]*$", re.I
 )
 _LOOSE_NAMES = frozenset({"lr", "time", "gnorm", "grad_norm", "learning_rate", "mfu"})
-_KERAS_AXIS = Axis("epoch", redrawn=True)
+_ZEROED = str.maketrans("123456789", "0" * 9)
+_DIGIT = re.compile("[0-9]")
+_POSITION = re.compile(r"[0-9]{1,15}(?:\.[0-9]*)?(?:e\+?0?[0-9])?|[0-9]{1,3}(?:,[0-9]{3}){1,4}")
+_MAX_STENCILS = 8192
+_UNDER_HEADING = Axis("epoch", redrawn=True)
 
 
 class _Counter(NamedTuple):
@@ -72,51 +79,96 @@ class _Template(NamedTuple):
     fields: tuple[tuple[str, int], ...]
     is_keras: bool = False
     after_torn: bool = False
+    is_special: bool = True
+
+
+_NOTHING = _Template(DEFAULT_STREAM, None, (), ())
+
+
+class _Stencil(NamedTuple):
+    """A template for all lines that have their digits in the same places, so that slices find the numbers."""
+
+    template: _Template
+    names: tuple[str, ...]
+    slices: Callable[[str], tuple[str, ...]]
+    converters: tuple[Callable[[str], int | float], ...]
+    # Digits that are parts of names, which the outline does not tell apart.
+    name_digits: tuple[tuple[int, str], ...]
+
+
+_stencils: dict[tuple[str, str | None], _Stencil] = {}
 
 
 def add_text(recorder: Recorder, line: str, axis_name: str | None) -> bool:
     """Record the line's values. False if it has none."""
     if len(line) > MAX_LENGTH:
         return False
-    parts = _NUMBERS.split(line)
-    template = _understand(_N.join(parts[::2]), axis_name) if len(parts) > 1 else None
-    if template is None:
+    outline = line.translate(_ZEROED) if line.isascii() else line, axis_name
+    stencil = _stencils.get(outline)
+    if stencil is None or (stencil.name_digits and any(line[at] != digit for at, digit in stencil.name_digits)):
+        stencil = _stencil(line, axis_name)
+        if len(_stencils) >= _MAX_STENCILS:
+            _stencils.clear()
+        if len(line) < 1000:
+            _stencils[outline] = stencil
+    template, names, slices, converters, _ = stencil
+    if not names:
         return False
-    numbers = parts[1::2]
-    row: dict[str, int | float] = {}
-    totals = {}
-    for name, digits, total in template.counters:
-        row[name] = _count(numbers, digits)
-        if not is_finite(row[name]):
-            return False
-        if total:
-            totals[name] = _count(numbers, total)
+    row = dict(zip(names, map(call, converters, slices(line)), strict=False))
     axis = template.axis
-    for name, length in totals.items():
-        if is_finite(length):
-            note_plan(recorder, axis if axis and name == axis.column else axis_along(name), length)
+    if axis is None or template.is_special:
+        return _add_special(recorder, row, template)
+    recorder.add(template.stream, axis, row)
+    return True
+
+
+def _add_special(recorder: Recorder, row: Row, template: _Template) -> bool:
+    """A line with a total, a heading, or a line that takes its epoch from the last heading."""
+    axis = template.axis
+    for name, _, total in template.counters:
+        if total:
+            note_plan(recorder, axis if axis and name == axis.column else axis_along(name), row.pop(f"/{name}"))
     if not template.fields:
         recorder.memo["heading"] = next(iter(row.values()))
         return True
     if axis is None:
-        if "heading" not in recorder.memo or (template.is_keras and numbers[0] != numbers[1]):
+        # Keras redraws its line after each batch, and only the last drawing counts.
+        if "heading" not in recorder.memo or (template.is_keras and row.pop("/batch") != row.pop("/batches")):
             return False
-        row["epoch"], axis = recorder.memo["heading"], _KERAS_AXIS
-    for name, index in template.fields:
-        text = numbers[index]
-        row[name] = int(text) if text.isdigit() and len(text) < 19 else float(text)
+        row, axis = {"epoch": recorder.memo["heading"], **row}, _UNDER_HEADING
     if template.after_torn:
         recorder.skip(TORN)
     recorder.add(template.stream, axis, row)
     return True
 
 
-def _count(numbers: list[str], digits: tuple[int, ...]) -> int | float:
-    """A position, which may be written 12,000."""
-    text = numbers[digits[0]]
-    if len(digits) > 1:
-        text += "".join(numbers[index] for index in digits[1:] if len(numbers[index]) == 3)
-    return int(text) if text.isdigit() and len(text) < 19 else float(text)
+def _stencil(line: str, axis_name: str | None) -> _Stencil:
+    parts = _NUMBERS.split(line)
+    template = _understand(_N.join(parts[::2]), axis_name) if len(parts) > 1 else None
+    ends = list(accumulate(map(len, parts)))
+    name_digits = tuple(
+        (ends[n] - len(parts[n]) + found.start(), found[0])
+        for n in range(0, len(parts), 2)
+        for found in _DIGIT.finditer(parts[n])
+    )
+    if template is None:
+        return _Stencil(_NOTHING, (), itemgetter(slice(0), slice(0)), (), name_digits)
+    counts = [(name, digits) for name, digits, _ in template.counters]
+    counts += [(f"/{name}", total) for name, _, total in template.counters if total]
+    counts += [("/batch", (0,)), ("/batches", (1,))] * (template.is_keras and template.axis is None)
+    wanted = [*counts, *((name, (index,)) for name, index in template.fields)]
+    slices = [slice(ends[2 * numbers[0]], ends[2 * numbers[-1] + 1]) for _, numbers in wanted]
+    texts = [line[place] for place in slices]
+    if not all(map(_POSITION.fullmatch, texts[: len(counts)])):
+        return _Stencil(_NOTHING, (), itemgetter(slice(0), slice(0)), (), name_digits)
+    converters = tuple(
+        _grouped if "," in text else int if text.isdigit() and len(text) < 19 else float for text in texts
+    )
+    return _Stencil(template, tuple(name for name, _ in wanted), itemgetter(*slices, slice(0)), converters, name_digits)
+
+
+def _grouped(text: str) -> int:
+    return int(text.replace(",", ""))
 
 
 @lru_cache(maxsize=16)
@@ -158,8 +210,11 @@ def _understand(text: str, axis_name: str | None) -> _Template | None:
         return None
     labels = _LABEL.findall(lead)
     fields = tuple((name, text.count(_N, 0, at)) for name, at, _ in pairs)
-    stream = labels[-1].lower() if labels else DEFAULT_STREAM
-    return _Template(stream, shape.axis if counters else None, counters, fields, is_keras, bool(again))
+    # Where the names say their own phase, such a word is only the logger's name.
+    has_own_phase = any(is_held_out(name) and is_measurement(name) for name in names)
+    stream = labels[-1].lower() if labels and not has_own_phase else DEFAULT_STREAM
+    is_special = bool(again) or any(counter.total for counter in counters)
+    return _Template(stream, shape.axis if counters else None, counters, fields, is_keras, bool(again), is_special)
 
 
 def _counters(text: str, matches: list[re.Match[str]]) -> tuple[_Counter, ...]:

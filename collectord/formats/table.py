@@ -4,6 +4,9 @@ import csv
 import re
 from functools import cache, partial
 
+import orjson
+
+from collectord.core.names import DEFAULT_STREAM
 from collectord.core.records import MAX_COLUMNS, TOO_WIDE, TORN, Recorder, Row
 from collectord.core.text import without_escapes
 from collectord.formats.format import Format
@@ -15,6 +18,7 @@ _AMBIGUOUS = "ambiguous, since a comma in a number may mark decimals or thousand
 _MISSING = frozenset({"", "none", "null", "na", "n/a", "-", "--"})
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[, '\xa0\u202f]\d{3})+(?:\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:[. \xa0\u202f]\d{3})+),\d+(?:[eE][-+]?\d+)?")
+_PLAIN_NUMBERS = re.compile(r"[-+.,0-9eE]+")
 _LONG_FORM = (("tag", "value"), ("metric", "value"), ("name", "value"), ("key", "value"))
 
 
@@ -47,7 +51,10 @@ def _parse(axis: str | None, chunk: bytes, recorder: Recorder) -> None:
     text = without_escapes(chunk.decode("utf-8", "replace")).replace("\ufeff", "").replace("\r", "\n")
     delimiter, names = recorder.memo.get("header", (",", []))
     shape = shape_of(tuple(names), axis)
-    for line in text.split("\n"):
+    lines = text.split("\n")
+    for number_of_line, line in enumerate(lines):
+        if number_of_line < 2 and _add_block(recorder, lines[number_of_line:], delimiter, names, shape):
+            return
         cells = _cells(line, delimiter)
         row = _plain_row(names, cells) if len(cells) == len(names) and "_" not in line else None
         if row is None:
@@ -66,10 +73,34 @@ def _parse(axis: str | None, chunk: bytes, recorder: Recorder) -> None:
             _add(recorder, row, shape, axis)
 
 
+def _add_block(recorder: Recorder, lines: list[str], delimiter: str, names: list[str], shape: Shape) -> bool:
+    """Full rows of plain numbers are a JSON array but for the brackets, and are read as one."""
+    if (
+        shape.axis is None
+        or shape.label_key
+        or shape.plan_keys
+        or delimiter != ","
+        or len({*names} - {""}) != len(names)
+    ):
+        return False
+    text = "],[".join(filter(None, lines))
+    try:
+        rows = orjson.loads(f"[[{text}]]") if _PLAIN_NUMBERS.fullmatch("".join(lines)) else None
+        columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True)) if rows else None
+    except ValueError:
+        return False
+    if columns is None or set(map(type, columns[shape.axis.column])) != {int}:
+        return False
+    first = recorder.records.count
+    recorder.records.count += len(columns[names[0]])
+    recorder.add_columns(DEFAULT_STREAM, shape.axis, columns, list(range(first, recorder.records.count)))
+    return True
+
+
 def _plain_row(names: list[str], cells: list[str]) -> Row | None:
     try:
         return {
-            name: int(cell) if len(cell) < 19 and cell.isdigit() else float(cell)
+            name: int(cell) if len(cell) < 19 and cell.removeprefix("-").isdigit() else float(cell)
             for name, cell in zip(names, cells, strict=True)
             if cell and name
         }

@@ -228,6 +228,8 @@ class _Walk:
 
     def with_pending(self, refs: list[RunRef]) -> list[RunRef]:
         """An empty folder is a run that has not started, if it lies where the runs do."""
+        if not self._empty:
+            return refs
         folders = {ref.folder for ref in refs if not ref.detached}
         places = {
             (path.count("/"), part)

@@ -1,6 +1,5 @@
 """What each output says after its last progress, and from those how the last attempt ended."""
 
-import os
 import re
 from collections.abc import Sequence
 from datetime import datetime
@@ -8,10 +7,10 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from collectord.checkpoints.structure import open_regular
 from collectord.core.failures import diagnose, gravity
 from collectord.core.runs import Ending
 from collectord.core.text import masked, printable, without_escapes
+from collectord.reading.log_file import LogFile
 from collectord.store.witness import Stamp, stamp_of
 
 MAX_ERR = 8192
@@ -31,6 +30,7 @@ _LAUNCH = re.compile(
 )
 _BAR = re.compile(r"\d%\|.*?\| *(\d+)/\d+ \[")
 _ALARM = re.compile(r"Error|error|Traceback|CANCELLED|out of memory|stopping training|diverged|NaN losses|fault\b")
+_DATE = re.compile(r"-\d\d-\d\d[ T]")
 _TIME = re.compile(r"^\W{0,2}(?:[A-Z]+\W{1,3})?(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)")
 
 
@@ -49,23 +49,22 @@ class Tail(Struct, array_like=True):
         return self.stamp[1] / 1e9
 
 
-def read_tail(path: str, status: os.stat_result, is_stderr: bool, known: Tail | None) -> Tail:
-    if known and known.stamp == stamp_of(status):
+def read_tail(file: LogFile, is_stderr: bool, known: Tail | None) -> Tail:
+    tail, size = Tail(stamp_of(file.status)), file.status.st_size
+    if known and known.stamp == tail.stamp:
         return known
-    tail, size = Tail(stamp_of(status)), status.st_size
-    if not size or path.endswith(".gz"):
+    if not size or file.path.endswith(".gz"):
         return tail
-    with open_regular(path) as file:
-        for span in (_WINDOW,) if is_stderr else (_GLANCE, _WINDOW):
-            raw = os.pread(file.fileno(), min(span, size), max(size - span, 0)).decode("utf-8", "replace")
-            lines = without_escapes(raw).replace("\r", "\n").replace("\0", "").split("\n")
-            quiet = _after_progress(lines)
-            if quiet is not None or size <= span:
-                break
+    for span in (_WINDOW,) if is_stderr else (_GLANCE, _WINDOW):
+        raw = file.read_at(max(size - span, 0), span).decode("utf-8", "replace")
+        lines = without_escapes(raw).replace("\r", "\n").replace("\0", "").split("\n")
+        quiet = _after_progress(lines)
+        if quiet is not None or size <= span:
+            break
     tail.has_progress = quiet is not None
-    tail.ending, endings = diagnose(os.path.basename(path), "\n".join(lines if quiet is None else quiet))
+    tail.ending, endings = diagnose(file.path.rpartition("/")[2], "\n".join(lines if quiet is None else quiet))
     tail.endings = endings if size <= span and quiet is None else None
-    tail.pause = _longest_pause(lines[-20:])
+    tail.pause = _longest_pause(lines[-20:]) if _DATE.search(raw, len(raw) - _GLANCE) else None
     if is_stderr or tail.ending:
         text = raw if is_stderr or quiet is None else "\n".join(quiet)
         if len(text) > MAX_ERR:
@@ -80,16 +79,16 @@ def _after_progress(lines: list[str]) -> list[str] | None:
     bar_counts: dict[str, int] = {}
     for index in range(len(lines) - 1, -1, -1):
         line = lines[index][:2000]
-        if line.startswith(("  File ", "    ")):
+        if not line or line.startswith(("  File ", "    ")):
             continue
-        if bar := _BAR.search(line):
+        if "%|" in line and (bar := _BAR.search(line)):
             # A bar is drawn once more as a failing program exits, so it must really move.
             bar_counts.setdefault(bar[1], index)
             if len(bar_counts) > 2:
                 return lines[index + 1 :]
         if found := _PROGRESS.search(line) or _LAUNCH.search(line):
-            alarm = _ALARM.search(line) if "err" in line.lower() or not line.endswith("}") else None
-            if alarm is None or line.endswith("}") or re.match(r"error\w*\W{1,4}[\d.]", line[alarm.start() :], re.I):
+            alarm = None if line.endswith("}") else _ALARM.search(line)
+            if alarm is None or re.match(r"error\w*\W{1,4}[\d.]", line[alarm.start() :], re.IGNORECASE):
                 return lines[index + 1 :]
             if alarm.start() > found.end():
                 return [lines[index][found.end() :], *lines[index + 1 :]]

@@ -30,7 +30,7 @@ def encode_entry(reading: Reading, series: Series, account: Account, sources: So
         texts = {
             key: values for key, values in stream.columns.items() if type(values[0]) is str or type(values[-1]) is str
         }
-        if texts and may_hold_secret(orjson.dumps(texts).decode()):
+        if texts and may_hold_secret(orjson.dumps(texts)):
             encoded = orjson.dumps({name: {**stream.columns, **masked_data(texts)}}, option=orjson.OPT_SORT_KEYS)
         members.append(encoded[1:-1])
     taken = {*series.streams, *RESERVED_KEYS} - {"cfg"}
@@ -71,4 +71,4 @@ def encode_entry(reading: Reading, series: Series, account: Account, sources: So
 
 def _masked(value: dict[str, Any]) -> bytes:
     encoded = dumps(value)
-    return dumps(masked_data(value)) if may_hold_secret(encoded.decode()) else encoded
+    return dumps(masked_data(value)) if may_hold_secret(encoded) else encoded

@@ -10,9 +10,9 @@ from typing import IO
 from google_crc32c import value as crc32c
 from msgspec import Struct, field
 
-from collectord.checkpoints.structure import open_regular
 from collectord.core.records import MAX_LINE, TOO_LONG, TORN, Recorder, Records
 from collectord.formats.format import Format
+from collectord.reading.log_file import LogFile
 from collectord.store.witness import ABSENT, Stamp, stamp_of
 
 MAX_DOCUMENT = 128 << 20
@@ -23,9 +23,15 @@ _END_SAMPLE = 1 << 11
 # For this long after a file's last write, a network filesystem may still fill in its NUL bytes.
 _HOLE_PATIENCE = 600
 _MAX_HOLES = 16
+# How gzip and UTF-16 start.
+_ENCODED = (b"\x1f\x8b", b"\xff\xfe", b"\xfe\xff")
 _NOT_NUL = re.compile(rb"[^\0]|\Z")
 
-ReadAt = Callable[[int], bytes]
+# Small enough to stay in the processor's cache.
+_CHUNK = 1 << 18
+
+# Given an offset and a size.
+ReadAt = Callable[[int, int], bytes]
 
 
 class Cursor(Struct, array_like=True):
@@ -42,59 +48,42 @@ class Cursor(Struct, array_like=True):
     problem: str | None = None
 
 
-def follow(
-    path: str, status: os.stat_result, format: Format, cursor: Cursor | None, beat: Callable[[], None]
-) -> Cursor:
+def follow(file: LogFile, format: Format, cursor: Cursor | None, beat: Callable[[], None]) -> Cursor:
     """Returns `cursor` itself, moved on, unless the file no longer continues what it had read."""
+    stamp = stamp_of(file.status)
     if cursor and cursor.format != format.name:
         cursor = None
-    if cursor and cursor.stamp == stamp_of(status) and not cursor.holes:
+    if cursor and cursor.stamp == stamp and not cursor.holes:
         return cursor
-    with open_regular(path) as file:
-        descriptor = file.fileno()
-        sample = _sample_if_continued(descriptor, cursor) if cursor and format.framing != "document" else None
-        if cursor is None or sample is None:
-            cursor, sample = Cursor(format.name), b""
-        cursor.stamp = stamp_of(status)
-        recorder = Recorder(cursor.records)
-        start = b"" if cursor.offset else os.pread(descriptor, 2, 0)
-        if (
-            format.framing == "document"
-            or (start in (b"\x1f\x8b", b"\xff\xfe", b"\xfe\xff") and format.framing == "lines")
-            or path.endswith(".gz")
-        ):
-            _read_whole(file, format, cursor, recorder, beat)
-        else:
-            # Stop at the size that was seen, so that a fast writer cannot hold a worker for ever.
-            size = status.st_size
-            sample = _read(
-                lambda at: os.pread(descriptor, max(min(MAX_LINE, size - at), 0), at),
-                format,
-                cursor,
-                recorder,
-                sample,
-                beat,
-            )
-            cursor.checksum = crc32c(sample)
-        recorder.flush()
-    if time.time() - status.st_mtime > _HOLE_PATIENCE:
+    sample = _sample_if_continued(file, cursor) if cursor else None
+    if cursor is None or sample is None:
+        cursor, sample = Cursor(format.name), b""
+    cursor.stamp = stamp
+    recorder = Recorder(cursor.records)
+    is_encoded = not cursor.offset and format.framing == "lines" and file.read_at(0, _CHUNK).startswith(_ENCODED)
+    if format.framing == "document" or is_encoded or file.path.endswith(".gz"):
+        with open(file.fileno(), "rb", closefd=False) as whole:
+            _read_whole(whole, format, cursor, recorder, beat)
+    else:
+        cursor.checksum = crc32c(_read(file.read_at, format, cursor, recorder, sample, beat))
+    recorder.flush()
+    if cursor.holes and time.time() - file.status.st_mtime > _HOLE_PATIENCE:
         cursor.holes = []
     return cursor
 
 
-def _sample_if_continued(descriptor: int, cursor: Cursor) -> bytes | None:
-    status = os.fstat(descriptor)
+def _sample_if_continued(file: LogFile, cursor: Cursor) -> bytes | None:
+    status, end = file.status, cursor.offset
     size, mtime_ns, _, inode = cursor.stamp
     is_rewritten = status.st_size == size and status.st_mtime_ns != mtime_ns and size > _WHOLE_SAMPLE
-    if not cursor.offset or status.st_size < size or status.st_ino != inode or is_rewritten:
+    if not end or status.st_size < size or status.st_ino != inode or is_rewritten:
         return None
-    if any(os.pread(descriptor, 1, hole) != b"\0" for hole in cursor.holes):
+    if any(file.read_at(hole, 1) != b"\0" for hole in cursor.holes):
         return None
-    end = cursor.offset
     if end <= _WHOLE_SAMPLE:
-        sample = os.pread(descriptor, end, 0)
+        sample = file.read_at(0, end)
     else:
-        sample = os.pread(descriptor, _END_SAMPLE, 0) + os.pread(descriptor, _END_SAMPLE, end - _END_SAMPLE)
+        sample = file.read_at(0, _END_SAMPLE) + file.read_at(end - _END_SAMPLE, _END_SAMPLE)
     return sample if crc32c(sample) == cursor.checksum else None
 
 
@@ -107,17 +96,18 @@ def _read(
     beat: Callable[[], None],
 ) -> bytes:
     cursor.rest = b""
-    while data := read_at(cursor.offset):
-        is_full = len(data) == MAX_LINE
+    size = _CHUNK
+    while data := read_at(cursor.offset, size):
+        is_full = len(data) == size
         if format.framing == "records":
             used = format.parse(data, recorder) or 0
             if used > len(data):
                 # A large record is stepped over, but only once all of it is there.
-                data = data[:_END_SAMPLE] + read_at(cursor.offset + used - _END_SAMPLE)[:_END_SAMPLE]
+                data = data[:_END_SAMPLE] + read_at(cursor.offset + used - _END_SAMPLE, _END_SAMPLE)
                 if len(data) < 2 * _END_SAMPLE:
                     break
         else:
-            used = _parse_lines(data, is_full, format, cursor, recorder)
+            used = _parse_lines(data, format, cursor, recorder)
         cursor.offset += used
         if cursor.offset <= _WHOLE_SAMPLE:
             sample += data[:used]
@@ -125,16 +115,17 @@ def _read(
             end = min(used, len(data))
             head = sample[:_END_SAMPLE] + data[: max(_END_SAMPLE - len(sample), 0)]
             sample = head + (sample + data[max(end - _END_SAMPLE, 0) : end])[-_END_SAMPLE:]
-        if not is_full or not used:
+        if not is_full or (not used and size == MAX_LINE):
             if format.framing == "lines" and not cursor.skipping and len(data) - used <= _WHOLE_SAMPLE:
                 cursor.rest = data[used:]
             break
+        size = _CHUNK if used else MAX_LINE
         recorder.flush()
         beat()
     return sample
 
 
-def _parse_lines(data: bytes, is_full: bool, format: Format, cursor: Cursor, recorder: Recorder) -> int:
+def _parse_lines(data: bytes, format: Format, cursor: Cursor, recorder: Recorder) -> int:
     """Parse the whole lines in `data`, and return how many bytes are dealt with."""
     end = data.rfind(b"\n") + 1
     end = max(end, data.rfind(b"\r", end) + 1)
@@ -144,7 +135,7 @@ def _parse_lines(data: bytes, is_full: bool, format: Format, cursor: Cursor, rec
         if len(cursor.holes) < _MAX_HOLES:
             cursor.holes.append(cursor.offset + data.index(b"\0"))
     if not end:
-        if is_full and not cursor.skipping:
+        if len(data) == MAX_LINE and not cursor.skipping:
             recorder.skip(TOO_LONG)
             cursor.skipping = True
         return len(data) if cursor.skipping else 0
@@ -203,10 +194,10 @@ class _Window:
     def __init__(self, stream: io.BufferedIOBase | IO[bytes], start: bytes) -> None:
         self._stream, self._data, self._offset = stream, start, 0
 
-    def read_at(self, offset: int) -> bytes:
+    def read_at(self, offset: int, size: int) -> bytes:
         while offset > self._offset + len(self._data) and self._data:
             self._offset += len(self._data)
             self._data = self._stream.read(MAX_LINE)
         self._data, self._offset = self._data[offset - self._offset :], offset
-        self._data += self._stream.read(MAX_LINE - len(self._data))
-        return self._data
+        self._data += self._stream.read(max(size - len(self._data), 0))
+        return self._data[:size]

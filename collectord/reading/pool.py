@@ -52,7 +52,8 @@ def attempt(function: Callable[[Task], Result], task: Task) -> Result | Lost:
 
 def _send(channel: socket.socket, message: Any) -> None:
     data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    channel.sendall(len(data).to_bytes(8, "little") + data)
+    channel.sendall(len(data).to_bytes(8, "little"))
+    channel.sendall(data)
 
 
 def _receive_bytes(channel: socket.socket, size: int) -> bytearray:
@@ -94,6 +95,8 @@ def serve(descriptor: int, lifeline: int) -> None:
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     # Parsing makes millions of containers and no cycles.
+    gc.freeze()
+    gc.enable()
     gc.set_threshold(200_000)
     _parent = channel = socket.socket(fileno=descriptor)
     with suppress(EOFError, OSError):
@@ -116,7 +119,15 @@ class _Worker:
     lifeline: int
     process: "subprocess.Popen[bytes] | None"
     tasks: deque[Any] = field(default_factory=deque)
+    assigned: float = 0.0
     heard: float = 0.0
+
+    def assign(self, function: Callable[[Any], Any], batch: list[Any]) -> None:
+        self.tasks = deque(batch)
+        self.assigned = self.heard = time.monotonic()
+        # If it has died, that shows when its reply is awaited.
+        with suppress(OSError):
+            _send(self.channel, (function, batch))
 
     def fileno(self) -> int:
         return self.channel.fileno()
@@ -145,6 +156,7 @@ class Pool:
         fresh, suspects = iter(tasks), deque[Task]()
         busy: list[_Worker] = []
         batch: list[Task] = []
+        answered: list[tuple[Task, Result | Lost]] = []
         batch_size = 1
         try:
             while True:
@@ -153,10 +165,11 @@ class Pool:
                     if worker is None:
                         break
                     busy.append(worker)
-                    worker.tasks, worker.heard = deque(batch), time.monotonic()
-                    with suppress(OSError):
-                        _send(worker.channel, (function, batch))
+                    worker.assign(function, batch)
                     batch = []
+                # The workers are busy again before the caller deals with their results.
+                yield from answered
+                answered = []
                 if not busy:
                     return
                 for worker, reply in self._replies(busy):
@@ -165,26 +178,17 @@ class Pool:
                         self._stop(worker)
                         # Any task of a batch may be the one, so they are tried again one by one.
                         if len(worker.tasks) == 1:
-                            yield worker.tasks[0], reply
+                            answered.append((worker.tasks[0], reply))
                         else:
                             suspects += worker.tasks
                         continue
-                    answered = [(worker.tasks.popleft(), result) for result in reply]
+                    answered += [(worker.tasks.popleft(), result) for result in reply]
+                    worker.heard = time.monotonic()
                     if not worker.tasks:
-                        is_quick = time.monotonic() - worker.heard < _BATCH_SECONDS
+                        is_quick = worker.heard - worker.assigned < _BATCH_SECONDS
                         batch_size = min(2 * batch_size, _MAX_BATCH) if is_quick else max(batch_size // 2, 1)
                         busy.remove(worker)
                         self._give_back(worker)
-                        # Keep the worker busy while the caller deals with its results.
-                        if batch and (following := self._borrow(needed=False)):
-                            busy.append(following)
-                            following.tasks, following.heard = deque(batch), time.monotonic()
-                            with suppress(OSError):
-                                _send(following.channel, (function, batch))
-                            batch = []
-                    else:
-                        worker.heard = time.monotonic()
-                    yield from answered
         finally:
             for worker in busy:
                 self._stop(worker)
@@ -220,12 +224,12 @@ class Pool:
             return worker
 
     def _give_back(self, worker: _Worker) -> None:
-        worker.heard = time.monotonic()
         with self._lock:
             self._idle.append(worker)
 
     def _start(self) -> _Worker:
         ours, theirs = socket.socketpair()
+        theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
         lifeline, held = os.pipe()
         process = None
         if self._fork:

@@ -49,6 +49,7 @@ def read_run(task: ReadTask) -> Outcome:
     account = trainer.describe(site, series, sources.facts)
     account.params = {**dict(task.ref.grid), **account.params} if task.ref.grid else account.params
     reading = summarise(trainer.name, site, task.recipe, sources, series, account)
+    reading.is_recognised = reading.started or bool(trainer.find or trainer.holds_run or trainer.wrote)
     memory = _Memory(layout, sources.cursors, sources.tails, _observe_pace(reading, memory.first_seen))
     entry = encode_entry(reading, series, account, sources)
     checkpoints = codec.encode(account.checkpoints) if account.checkpoints else b""

@@ -14,6 +14,7 @@ from collectord.core.series import Position, Series
 from collectord.core.text import counted, natural_key
 from collectord.reading.endings import Tail, read_tail
 from collectord.reading.follow import Cursor, follow
+from collectord.reading.log_file import LogFile
 from collectord.trainers.kit.disk import Disk
 from collectord.trainers.kit.trainer import Log
 
@@ -67,15 +68,12 @@ def read_sources(
                 seen.add((status.st_dev, status.st_ino))
                 disk.restrict(status)
                 sources.has_content |= status.st_size > 0
-                if log.format:
-                    sources.cursors[log.path] = follow(
-                        disk.absolute(log.path), status, log.format, cursors.get(log.path), beat
-                    )
                 is_last_attempt = last_of_source[log.source] == log.path and log.job in (None, last_job)
-                if is_last_attempt and (log.format is None or log.format.is_console):
-                    sources.tails[log.path] = read_tail(
-                        disk.absolute(log.path), status, log.is_stderr, tails.get(log.path)
-                    )
+                with LogFile(disk.absolute(log.path), status) as file:
+                    if log.format:
+                        sources.cursors[log.path] = follow(file, log.format, cursors.get(log.path), beat)
+                    if is_last_attempt and (log.format is None or log.format.is_console):
+                        sources.tails[log.path] = read_tail(file, log.is_stderr, tails.get(log.path))
         except FileNotFoundError:
             disk.settled = False
             continue

@@ -1,6 +1,7 @@
 """The first steps of a pass: find the runs, and read those that have changed."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 import msgspec
@@ -125,7 +126,20 @@ def read_changed(
         _store(sweep, task, outcome)
     if gone or len(slots) != len(sweep.runs):
         cursors.slots, cursors.is_dirty = {ref.name: slots[ref.name] for ref in refs}, True
-    return gone | {ref.name for ref in stale}
+    return gone | {ref.name for ref in stale} | _name_after_neighbours(cursors.slots)
+
+
+def _name_after_neighbours(slots: dict[str, Slot]) -> set[str]:
+    """An empty folder will be a run of the trainer that the others have. Returns the runs that this changes."""
+    blank = [slot for slot in slots.values() if not slot.reading.is_recognised]
+    trainers = Counter(slot.reading.trainer for slot in slots.values() if slot.reading.is_recognised) if blank else None
+    if not trainers:
+        return set()
+    usual = trainers.most_common(1)[0][0]
+    renamed = [slot for slot in blank if slot.reading.trainer != usual]
+    for slot in renamed:
+        slot.reading = msgspec.structs.replace(slot.reading, trainer=usual)
+    return {slot.ref.name for slot in renamed}
 
 
 def _tasks(sweep: Sweep, refs: Sequence[RunRef]) -> Iterator[ReadTask]:

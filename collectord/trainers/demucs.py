@@ -63,7 +63,9 @@ def _logs(site: Site) -> list[Log]:
 
 def _describe(site: Site, series: Series, facts: Facts) -> Account:
     params = {key: literal(value) for key, value in _ARGUMENT.findall(site.ref.declared)}
-    total = params.get("epochs", _DEFAULT_EPOCHS)
+    # The default has changed over time, and a run that is past it had another.
+    is_past_default = any(len(stream) > _DEFAULT_EPOCHS for stream in series.streams.values())
+    total = params.get("epochs", None if is_past_default else _DEFAULT_EPOCHS)
     checkpoints = {}
     for pattern in ("checkpoints/NAME.th", "checkpoints/NAME.th.tmp", "models/NAME.th"):
         path = _path(site, pattern)

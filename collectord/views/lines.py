@@ -24,7 +24,7 @@ def line(text: str = "", style: str = "") -> Line:
 
 
 def width_of(text: str) -> int:
-    if text.isascii():
+    if text.isascii() or not text.strip("▁▂▃▄▅▆▇█!"):
         return len(text)
     from rich.cells import cell_len
 
@@ -51,12 +51,11 @@ class Column:
 
 def table(columns: Sequence[Column], rows: Iterable[Sequence[Cell]], width: int | None = None) -> list[Line]:
     """A line of titles, and then one line per row."""
-    cells: list[list[Span]] = [[(one_line(column.title), "bold") for column in columns]]
-    cells += [
-        [(one_line(cell), "") if isinstance(cell, str) else (one_line(cell[0]), cell[1]) for cell in row]
-        for row in rows
-    ]
-    widths = [max(width_of(row[index][0]) for row in cells) for index in range(len(columns))]
+    cells = [[(column.title, "bold") for column in columns]]
+    cells += [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
+    texts = [list(map(one_line, (text for text, _ in spans))) for spans in zip(*cells, strict=True)]
+    sizes = [list(map(width_of, column)) for column in texts]
+    widths = list(map(max, sizes))
     excess = sum(widths) + len(_GAP) * (len(widths) - 1) - width if width else 0
     while excess > 0:
         slack = [widths[index] - column.least if column.least else 0 for index, column in enumerate(columns)]
@@ -64,15 +63,20 @@ def table(columns: Sequence[Column], rows: Iterable[Sequence[Cell]], width: int 
             break
         widths[slack.index(max(slack))] -= 1
         excess -= 1
-    lines = []
-    for row in cells:
-        spans = []
-        for (text, style), column, room in zip(row, columns, widths, strict=True):
-            text = shortened(text, room) if column.least else text
-            padding = " " * (room - width_of(text))
-            spans.append(((padding + text if column.right else text + padding) + _GAP, style))
-        lines.append(spans)
-    return lines
+    padded = []
+    for column, room, values, lengths in zip(columns, widths, texts, sizes, strict=True):
+        if room < max(lengths):
+            values = [shortened(text, room) for text in values]
+            lengths = list(map(width_of, values))
+        pairs = zip(values, lengths, strict=True)
+        if column.right:
+            padded.append([f"{' ' * (room - length)}{text}{_GAP}" for text, length in pairs])
+        else:
+            padded.append([f"{text}{' ' * (room - length)}{_GAP}" for text, length in pairs])
+    return [
+        [(text, span[1]) for text, span in zip(row, spans, strict=True)]
+        for row, spans in zip(zip(*padded, strict=True), cells, strict=True)
+    ]
 
 
 def plain(spans: Line) -> str:

@@ -32,17 +32,17 @@ class Overview:
 
 
 def fraction_done(runs: Sequence[Run]) -> float | None:
-    """Of the work that will be done: a run that has ended has no more to do."""
-    shares = [
-        1.0
-        if run.ended or run.reading.finished
-        else min(progress.done / progress.total, 1.0)
-        if progress.total
-        else 0.0
-        for run in runs
-        if (progress := run.reading.progress).total or run.ended or run.state == "pending"
-    ]
-    return sum(shares) / len(shares) if shares else None
+    """Of the work that will be done: a run that has ended has no more to do. A run with no plan counts as 0."""
+    if not any(run.reading.progress.total or run.ended for run in runs):
+        return None
+    return sum(map(_share_done, runs)) / len(runs)
+
+
+def _share_done(run: Run) -> float:
+    progress = run.reading.progress
+    if run.ended or run.reading.finished:
+        return 1.0
+    return min(progress.done / progress.total, 1.0) if progress.total else 0.0
 
 
 def _time_left(runs: Sequence[Run]) -> str | None:
@@ -67,8 +67,9 @@ def glance(overviews: Sequence[Overview], width: int | None) -> list[Line]:
             lines.append([])
         lines[-1].append((text, STYLES[state]))
     fraction, trash = fraction_done(runs), sum(overview.in_trash or 0 for overview in overviews)
+    is_floor = any(run.reading.started and not (run.reading.progress.total or run.ended) for run in runs)
     facts = [
-        None if fraction is None else f"{int(fraction * 100)}% through",
+        None if fraction is None else f"{'at least ' * is_floor}{int(fraction * 100)}% through",
         _time_left(runs),
         f"checkpoints {format_size(sum(run.reading.checkpoint_bytes for run in runs))}",
         f"trash {format_size(trash)}" if trash else None,

@@ -137,7 +137,7 @@ def exact(
 ) -> list[Checkpoint]:
     """For a trainer whose names are known. `family` captures the number, which is the logged position."""
     checkpoints = []
-    for name in sorted(folder.files | folder.folders | folder.links):
+    for name in sorted({*folder.files, *folder.folders, *folder.links}):
         path = folder / name
         if found := family.fullmatch(name):
             number = int(found[1])

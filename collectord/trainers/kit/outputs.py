@@ -1,7 +1,8 @@
 """Finding a run's logs: job outputs, rotated pieces and event files."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 from collectord.core.text import natural_key
 from collectord.formats.format import Format
@@ -21,17 +22,21 @@ _JOB_OUTPUT = re.compile(
 _STDERR = re.compile(r"\.err(?:\.gz)?$|stderr|\.e\d{3,}$")
 
 
+@lru_cache(maxsize=256)
 def job_of(name: str) -> str | None:
     found = _JOB_OUTPUT.fullmatch(name.removesuffix(".gz"))
     return found["submitit"] or found["slurm"] or found["named"] if found else None
 
 
+@lru_cache(maxsize=256)
 def is_stderr(name: str) -> bool:
     return bool(_STDERR.search(name))
 
 
 def rotated(folder: Folder, name: str, format: Format, source: str = "log") -> list[Log]:
     """A log after the pieces that rotation or gzip has taken off it, oldest first."""
+    if [other for other in folder.files if other.startswith(name)] == [name]:
+        return [Log(folder / name, format, source, is_stderr=is_stderr(name))]
     pieces = []
     for other in folder.files:
         if other.startswith(name) and (
@@ -44,14 +49,18 @@ def rotated(folder: Folder, name: str, format: Format, source: str = "log") -> l
     ]
 
 
-def as_outputs(paths: Iterable[str], format: Format | None, is_fallback: bool = False) -> list[Log]:
+def _by_job(path: str) -> tuple[object, ...]:
+    return natural_key(job_of(path.rpartition("/")[2]) or ""), natural_key(path)
+
+
+def as_outputs(paths: Collection[str], format: Format | None, is_fallback: bool = False) -> list[Log]:
     """Job outputs in the order of their jobs. Only the first task's are read for rows."""
     logs = []
-    for path in sorted(paths, key=lambda path: (natural_key(job_of(path.rpartition("/")[2]) or ""), natural_key(path))):
+    for path in sorted(paths, key=_by_job) if len(paths) > 1 else paths:
         name = path.rpartition("/")[2]
-        found = _JOB_OUTPUT.fullmatch(name)
-        is_other_task = found is not None and int(found["task"] or 0) > 0
         stderr, job = is_stderr(name), job_of(name)
+        found = _JOB_OUTPUT.fullmatch(name) if job else None
+        is_other_task = found is not None and int(found["task"] or 0) > 0
         source = path if is_other_task or not job else "stderr" if stderr else "stdout"
         logs.append(Log(path, None if is_other_task else format, source, True, job, stderr, is_fallback))
     return logs

@@ -1,0 +1,67 @@
+"""Timing whole processes."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+COLLECTORD = str(Path(sys.executable).with_name("collectord"))
+
+# A child's peak memory starts at its parent's, so a small process does the starting.
+_LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)])
+_, status, usage = os.wait4(pid, 0)
+print(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6)
+sys.exit(status != 0)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    # Of the largest process, workers included.
+    megabytes: float
+
+
+def cost(command: Sequence[object], repeats: int = 1, before: Callable[[], object] = lambda: None) -> Cost:
+    """The median time and the highest peak."""
+    runs = []
+    for _ in range(repeats):
+        before()
+        os.sync()
+        printed = subprocess.check_output([sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)])
+        runs.append(Cost(*map(float, printed.split())))
+    return Cost(statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs))
+
+
+def forget(root: Path) -> None:
+    shutil.rmtree(root / ".collectord", ignore_errors=True)
+    (root / "sweep.json").unlink(missing_ok=True)
+
+
+@contextmanager
+def daemon(*arguments: object) -> Iterator["subprocess.Popen[bytes]"]:
+    """Yields once its first pass is over."""
+    import tempfile
+
+    with tempfile.NamedTemporaryFile() as log:
+        process = subprocess.Popen([COLLECTORD, "run", *map(str, arguments)], stdout=log)
+        try:
+            while b"watching" not in Path(log.name).read_bytes():
+                assert process.poll() is None, "the daemon ended"
+                time.sleep(0.2)
+            yield process
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def report(what: str, figure: str, goal: str = "", is_met: bool = True) -> None:
+    print(f"{what:<44} {figure:<52} {goal}{'' if is_met else '  MISSED'}", flush=True)

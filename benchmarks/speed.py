@@ -1,0 +1,182 @@
+"""How fast `collect` is. Usage: python benchmarks/speed.py [--folder DIR] [CASE...]"""
+
+import argparse
+import json
+import random
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import generate
+from measure import COLLECTORD, cost, daemon, forget, report
+
+BASELINE = [sys.executable, Path(__file__).with_name("baseline.py")]
+REPEATS = 5
+
+
+def collect(root: Path) -> list[object]:
+    return [COLLECTORD, "collect", root, "--workers", 2]
+
+
+def made(root: Path, make: Callable[[Path], object]) -> Path:
+    if not root.exists():
+        make(root)
+    return root
+
+
+def traced(root: Path, calls: str) -> list[str]:
+    """The system calls of one pass, workers included."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["strace", "-ff", "-y", "-e", f"trace={calls}", "-o", f"{folder}/trace", *map(str, collect(root))]
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        return [line for path in Path(folder).iterdir() for line in path.read_text().splitlines()]
+
+
+def against_pycls(name: str, root: Path, first_goal: int, unchanged_goal: int) -> float:
+    expected = root.with_suffix(".json")
+    baseline = cost([*BASELINE, "pycls", root, expected], repeats=3)
+    first = cost(collect(root), REPEATS, lambda: forget(root))
+    unchanged = cost(collect(root), REPEATS)
+    ours = [
+        {key: value for key, value in entry.items() if key != "run"}
+        for entry in json.loads((root / "sweep.json").read_bytes())
+    ]
+    assert ours == json.loads(expected.read_bytes()), "the outputs differ"
+    size = sum(log.stat().st_size for log in root.glob("logs/*/stdout.log"))
+    report(
+        f"{name} ({size / 1e6:,.0f} MB): pycls",
+        f"{baseline.seconds:.2f} s, {baseline.megabytes:.0f} MB; the outputs agree",
+    )
+    for what, took, goal in (("first pass", first, first_goal), ("nothing changed", unchanged, unchanged_goal)):
+        ratio = baseline.seconds / took.seconds
+        report(
+            f"{name}: {what}",
+            f"{took.seconds:.2f} s, {took.megabytes:.0f} MB: {ratio:.1f}x",
+            f"{goal}x, 150 MB",
+            ratio >= goal and took.megabytes <= 150,
+        )
+    return baseline.seconds
+
+
+def deep(folder: Path) -> None:
+    root = made(folder / "deep", lambda root: generate.pycls_sweep(root, 500, 100, deep=True))
+    baseline = against_pycls("deep", root, 12, 40)
+    logs = {log: log.stat().st_size for log in sorted(root.glob("logs/*/stdout.log"))[:10]}
+    epochs = iter(range(101, 200))
+
+    def append() -> int:
+        text = generate.epoch_lines(random.Random(0), next(epochs), 200, 125, 6)
+        for log in logs:
+            with log.open("a") as file:
+                file.write(text)
+        return len(text) * len(logs)
+
+    took = cost(collect(root), REPEATS, append).seconds
+    report("deep: a new epoch in 10 runs", f"{took:.2f} s: {baseline / took:.1f}x", "25x", baseline / took >= 25)
+    added = append()
+    read = sum(int(line.rpartition("= ")[2]) for line in traced(root, "read,pread64") if "stdout.log>" in line)
+    report("deep: log bytes read for that", f"{read:,} for {added:,} new", "only the new", read < 1.25 * added)
+    for log, size in logs.items():
+        with log.open("r+") as file:
+            file.truncate(size)
+
+
+def wide(folder: Path) -> None:
+    root = made(folder / "wide", lambda root: generate.pycls_sweep(root, 10_000, 10, deep=False))
+    against_pycls("wide", root, 3, 8)
+    with daemon(root):
+        took = cost([COLLECTORD, "status", root], REPEATS).seconds
+    report("wide: status beside a daemon", f"{took:.2f} s", "1 s", took <= 1)
+
+
+def events(folder: Path) -> None:
+    root = made(folder / "events", lambda root: generate.event_file(root, 200_000))
+    baseline = cost([*BASELINE, "tensorboard", root, folder / "events.json"], repeats=3).seconds
+    took = cost(collect(root), REPEATS, lambda: forget(root)).seconds
+    (entry,) = json.loads((root / "sweep.json").read_bytes())
+    for tag, values in json.loads((folder / "events.json").read_bytes()).items():
+        assert entry[tag.partition("/")[0]][tag.partition("/")[2]] == values, "the outputs differ"
+    report(
+        "200,000 TensorBoard scalars",
+        f"{took:.2f} s against {baseline:.2f} s: {baseline / took:.1f}x",
+        "4x",
+        baseline / took >= 4,
+    )
+
+
+def formats(folder: Path) -> None:
+    for kind in ("text", "jsonl", "csv"):
+        root = made(folder / kind, lambda root, kind=kind: generate.text_logs(root, kind, 40, 20_000))
+        size = sum(path.stat().st_size for path in root.glob("run*/*"))
+        took = cost(collect(root), REPEATS, lambda root=root: forget(root)).seconds
+        assert all(len(entry["metrics"]["loss"]) == 20_000 for entry in json.loads((root / "sweep.json").read_bytes()))
+        report(f"{kind} ({size / 1e6:.0f} MB, every line a row)", f"{size / 1e6 / took:.0f} MB/s")
+
+
+def start(folder: Path) -> None:
+    took = cost([COLLECTORD, "--help"], 11).seconds
+    report("--help", f"{took:.3f} s", "0.15 s", took <= 0.15)
+
+
+def calls(folder: Path) -> None:
+    root, runs = folder / "calls", 1000
+    shutil.rmtree(root, ignore_errors=True)
+    generate.pycls_sweep(root, runs, 10, deep=False, live=runs // 2)
+    generate.add_checkpoints(root, 10)
+    cost(collect(root), repeats=2)
+    lines = [line for line in traced(root, "%file,%desc") if str(root) in line]
+    opened = [line for line in lines if re.match(r"open.*\.(?:log|pyth|out)\"", line)]
+    report(
+        "filesystem calls per unchanged run",
+        f"{len(lines) / runs:.2f}; {len(opened)} logs or checkpoints opened",
+        "8; 0",
+        len(lines) <= 8 * runs and not opened,
+    )
+
+
+def scaling(folder: Path) -> None:
+    for what, small, large in (("runs", (1000, 10), (10_000, 10)), ("rows in one run", (1, 10_000), (1, 100_000))):
+        times = []
+        for runs, epochs in (small, large):
+            root = made(
+                folder / f"scale-{runs}-{epochs}",
+                lambda root, size=(runs, epochs): generate.pycls_sweep(root, *size, deep=False),
+            )
+            times.append(cost(collect(root), 3, lambda root=root: forget(root)).seconds)
+        report(
+            f"ten times the {what}",
+            f"{times[0]:.2f} s to {times[1]:.2f} s: {times[1] / times[0]:.1f}x",
+            "12x at most",
+            times[1] <= 12 * times[0],
+        )
+
+
+def huge(folder: Path) -> None:
+    """Each is written, read once and removed."""
+    iterations = generate.epoch_lines(random.Random(0), 1, 2, 5000, 0).partition("[meters.py: 177]")[0].encode()
+    for what, block, size in (("1 GB with no newline", b"x" * (1 << 20), 1e9), ("a 10 GB log", iterations, 1e10)):
+        root = folder / "huge"
+        generate.pycls_sweep(root, 1, 1, deep=False)
+        with (root / "logs/000000/stdout.log").open("ab") as log:
+            log.writelines(block for _ in range(int(size // len(block))))
+        took = cost(collect(root))
+        shutil.rmtree(root)
+        report(what, f"{took.seconds:.1f} s, {took.megabytes:.0f} MB", "150 MB", took.megabytes <= 150)
+
+
+CASES = {case.__name__: case for case in (deep, wide, events, formats, start, calls, scaling, huge)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=", ".join(CASES))
+    parser.add_argument("--folder", type=Path, help="keep the generated inputs here, and use them again")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        place = (arguments.folder or Path(temporary)).resolve()
+        place.mkdir(exist_ok=True)
+        for name in arguments.cases or CASES:
+            CASES[name](place)
