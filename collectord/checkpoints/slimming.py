@@ -14,8 +14,8 @@ import zipfile
 from collections.abc import Callable
 from typing import IO, Any
 
-from collectord.checkpoints.structure import SLIMMED, ZIP_MAGIC, open_regular
-from collectord.checkpoints.tensors import CHUNK, Unsupported, children, index_name, open_member, open_tensors
+from collectord.checkpoints.structure import SLIMMED, ZIP_MAGIC, open_member, open_regular
+from collectord.checkpoints.tensors import CHUNK, Unsupported, children, index_name, open_tensors
 from collectord.core.pickles import DataUnpickler, Foreign, Stored, fields_of
 
 _OPTIMIZER_KEY = re.compile(r"optim|(?:^|_)opt(?:_|$|[GD])", re.IGNORECASE)

@@ -75,6 +75,14 @@ def element_bytes(storage_type: object) -> int:
     return _ELEMENT_BYTES.get(storage_type.origin[1], 1) if is_foreign else 1  # type: ignore[attr-defined]
 
 
+def open_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    """Reading a member to its end checks its CRC, unless torch was told to write zeros there."""
+    member = archive.getinfo(name)
+    if getattr(member, "CRC", None) == 0:
+        del member.CRC
+    return archive.open(member)
+
+
 def _zip(file: IO[bytes]) -> Finding:
     try:
         archive = zipfile.ZipFile(file)
@@ -89,7 +97,7 @@ def _zip(file: IO[bytes]) -> Finding:
         return Finding("unreadable", "its index is past the limit of 64 MiB")
     # An exception during torch.save still closes the zip, with tensors missing.
     try:
-        unpickler = DataUnpickler(io.BytesIO(archive.read(index)))
+        unpickler = DataUnpickler(io.BytesIO(open_member(archive, index).read()))
     except (zipfile.BadZipFile, EOFError, NotImplementedError, RuntimeError, ValueError):
         return broken("its index is damaged")
     try:

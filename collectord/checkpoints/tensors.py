@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import orjson
 
-from collectord.checkpoints.structure import LEGACY_MAGIC, ZIP_MAGIC, element_bytes
+from collectord.checkpoints.structure import LEGACY_MAGIC, ZIP_MAGIC, element_bytes, open_member
 from collectord.core.pickles import DataUnpickler, Foreign, Stored
 
 CHUNK = 32 << 20
@@ -81,14 +81,6 @@ def index_name(archive: zipfile.ZipFile) -> str:
     if name is None:
         raise Unsupported("it is not a torch file")
     return name
-
-
-def open_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
-    """Reading a member to its end checks its CRC, unless torch was told to write zeros there."""
-    member = archive.getinfo(name)
-    if getattr(member, "CRC", None) == 0:
-        del member.CRC
-    return archive.open(member)
 
 
 def _zip(archive: zipfile.ZipFile) -> TensorFile:

@@ -10,8 +10,8 @@ from typing import IO
 import torch
 
 from collectord.checkpoints.folders import contents, tensor_files
-from collectord.checkpoints.structure import open_regular
-from collectord.checkpoints.tensors import CHUNK, Tensor, TensorFile, open_member, open_tensors
+from collectord.checkpoints.structure import open_member, open_regular
+from collectord.checkpoints.tensors import CHUNK, Tensor, TensorFile, open_tensors
 from collectord.core.pickles import fields_of, load_data
 
 # Trainers keep scores beside the weights, and those start at infinity or are NaN in good health.

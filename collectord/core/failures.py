@@ -4,8 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
+from msgspec import Struct
+
 from collectord.core.runs import Ending
 from collectord.core.text import excerpt
+
+# A line, and whether it closes a traceback.
+_Line = tuple[str, bool]
 
 _CANCELLED = r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+"
 _TRACEBACK = "Traceback (most recent call last)"
@@ -50,6 +55,8 @@ _HINTS = (
     *("Watchdog", "exit code"),
 )
 _CONSEQUENCE = r"ChildFailedError|DistBackendError|NCCL error|collective operation timeout|SignalException"
+_KILLED = r"KeyboardInterrupt|SystemExit|[Kk]illed|BrokenPipe|Connection\w*Error|[Ss]ignal|SIG[A-Z]{3}"
+_CHAINED = r"^During handling of the above|^The above exception was"
 _HARMLESS_TRACEBACK = r"Exception ignored |--- Logging error ---"
 _HARMLESS_LINE = (
     r"attempting to recover from OOM|OOM: Ran out of memory with exception|^wandb:|\w+Warning: "
@@ -61,13 +68,21 @@ RANK_PREFIX = r"^(?:\[(?:rank|default) ?\d+\]: ?| *\d{1,4}: )+"
 _EXCEPTION = r"[A-Za-z_][\w.]*(?:Error|Exception|Interrupt|Exit|Timeout|Iteration|Failure|Group)\b(?::|$)"
 
 
-def diagnose(source: str, text: str) -> tuple[Ending | None, int]:
-    """The ending in one output, and how many attempts ended there."""
+class Diagnosis(Struct, frozen=True, array_like=True):
+    ending: Ending | None = None
+    # Tracebacks in a row may come from the ranks of one attempt, or from one attempt each. If from
+    # one each: how many attempts ended in this text, and how the last did.
+    count: int = 0
+    last: Ending | None = None
+
+
+def diagnose(source: str, text: str) -> Diagnosis:
     if not text or not any(map(text.__contains__, _HINTS)):
-        return None, 0
+        return Diagnosis()
     attempts = _attempts(list(_telling_lines(text)))
     endings = [ending for lines in attempts if (ending := _first_cause(source, lines))]
-    return (endings[-1] if endings else None), len(endings)
+    singly = [ending for lines in attempts for part in _one_error_each(lines) if (ending := _first_cause(source, part))]
+    return Diagnosis(endings[-1], len(singly), singly[-1]) if endings and singly else Diagnosis()
 
 
 def gravity(ending: Ending) -> int:
@@ -75,8 +90,8 @@ def gravity(ending: Ending) -> int:
     return next(rank for rank, sign in enumerate(_SIGNS) if sign[:2] == (ending.state, ending.cause))
 
 
-def _telling_lines(text: str) -> Iterator[tuple[str, bool]]:
-    """Lines that can be evidence, each with whether it closes a traceback."""
+def _telling_lines(text: str) -> Iterator[_Line]:
+    """The lines that can be evidence."""
     open_tracebacks, harmless, previous = 0, False, ""
     for raw in re.split(r"[\r\n]+", text):
         line = re.sub(RANK_PREFIX, "", raw[-4000:])
@@ -103,27 +118,35 @@ def _closing(line: str, previous: str) -> str | None:
     return line if _TRACEBACK in previous and re.match(r"[A-Za-z_][\w.]*(?:: |$)", line) else None
 
 
-def _attempts(lines: list[tuple[str, bool]]) -> list[list[tuple[str, bool]]]:
-    """Cut an output where an attempt is known to be over."""
-    attempts: list[list[tuple[str, bool]]] = [[]]
-    stopped_at, came_back, raised = None, False, None
+def _attempts(lines: list[_Line]) -> list[list[_Line]]:
+    """Cut an output where one attempt is known to be over and another to have begun."""
+    attempts: list[list[_Line]] = [[]]
+    stopped_at, is_over = None, False
     for line, closes in lines:
         notice = re.search(r"CANCELLED AT (\S{16})", line)
-        again = closes and line == raised
-        if (notice and stopped_at and notice[1] != stopped_at) or (came_back and closes) or again:
+        is_new_error = closes and not re.search(f"{_CONSEQUENCE}|{_KILLED}", line)
+        if (notice and stopped_at not in (None, notice[1])) or (is_over and is_new_error):
             attempts.append([])
-            came_back = False
+            is_over = False
         attempts[-1].append((line, closes))
-        if notice:
-            stopped_at = notice[1]
-        elif stopped_at and re.search("Starting with JobEnvironment|Called with args", line):
-            came_back = True
-        if closes:
-            raised = line
+        stopped_at = notice[1] if notice else stopped_at
+        is_over |= bool(re.search(r"DUE TO JOB REQUEUE|Requeued job", line))
     return attempts
 
 
-def _first_cause(source: str, lines: list[tuple[str, bool]]) -> Ending | None:
+def _one_error_each(lines: list[_Line]) -> list[list[_Line]]:
+    parts: list[list[_Line]] = [[]]
+    has_error = False
+    for line, closes in lines:
+        has_error &= not re.search(_CHAINED, line)
+        if closes and not re.search(_CONSEQUENCE, line):
+            parts += [[]] * has_error
+            has_error = True
+        parts[-1].append((line, closes))
+    return parts
+
+
+def _first_cause(source: str, lines: list[_Line]) -> Ending | None:
     text = "\n".join(line for line, _ in lines)
     for state, cause, pattern in _SIGNS:
         if cause == "exception":

@@ -1,6 +1,7 @@
 """Lines that hold a JSON object or a printed Python dict, with or without a prefix."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from collectord.core.params import flattened
@@ -17,33 +18,29 @@ _NUMERIC = frozenset({int, float})
 
 def find_dict(line: str, recorder: Recorder) -> tuple[str, dict[str, Any]] | None:
     """The text before a line's dict, and the dict. A record glued onto a torn one is still found."""
-    starts = [0] if line[0] == "{" else [found.start()] if (found := START.search(line)) else []
-    for start in starts:
-        try:
-            record = _load(line[start:])
-        except Malformed as error:
-            if start == starts[0] and len(line) - start > 2:
-                recorder.skip(str(error))
-            if str(error) != TORN:
-                return None
-            if len(starts) == 1:
-                # A dict after a colon or a comma is a part of the torn record, not a record.
-                later = [found.start() for found in START.finditer(line, start + 1)][-_MAX_GLUED:]
-                starts += [
-                    at
-                    for at in later
-                    if not line[:at].rstrip().endswith(('":', "':", "[", "},"))
-                    or line.count("{", at) == line.count("}", at) == line.count("}")
-                ]
-        else:
-            return (line[:start], record) if isinstance(record, dict) else None
+    first = START.search(line)
+    if first is None:
+        return None
+    try:
+        return line[: first.start()], _load(line[first.start() :])
+    except Malformed as error:
+        recorder.skip(str(error))
+        if str(error) != TORN or not line.rstrip().endswith("}"):
+            return None
+    # A glued record runs to the end of the line. A dict inside the torn one does not.
+    for at in [found.start() for found in START.finditer(line, first.end())][-_MAX_GLUED:]:
+        if line.count("{", at) == line.count("}", at):
+            with suppress(Malformed):
+                return line[:at], _load(line[at:])
     return None
 
 
-def _load(text: str) -> Any:
-    if text[1:].lstrip()[:1] != "'":
-        return load_json(text)
-    return load_literal(text[: text.rfind("}") + 1])
+def _load(text: str) -> dict[str, Any]:
+    is_json = text[1:].lstrip()[:1] != "'"
+    record = load_json(text) if is_json else load_literal(text[: text.rfind("}") + 1])
+    if not isinstance(record, dict):
+        raise Malformed(TORN)
+    return record
 
 
 def add_dict(recorder: Recorder, prefix: str, record: dict[str, Any], axis_name: str | None, numbered: bool) -> None:
@@ -51,7 +48,8 @@ def add_dict(recorder: Recorder, prefix: str, record: dict[str, Any], axis_name:
     is_numeric = _NUMERIC.issuperset(map(type, record.values()))
     row = record if is_numeric else scalars(record)
     shape = shape_of(tuple(row), axis_name)
-    if shape.is_config:
+    # In a config, `loss` names a function.
+    if shape.is_config or (not is_numeric and shape_of(_numeric_names(row), axis_name).is_config):
         return note_params(recorder, record)
     label = labels[-1].lower() if prefix and (labels := _LABEL.findall(prefix[-200:])) else None
     if shape.axis is None and numbered and shape.has_measurement:
@@ -75,6 +73,10 @@ def add_dict(recorder: Recorder, prefix: str, record: dict[str, Any], axis_name:
 def note_params(recorder: Recorder, config: dict[str, Any]) -> None:
     recorder.facts.params.update(flattened(config))
     recorder.resume()
+
+
+def _numeric_names(row: Row) -> tuple[str, ...]:
+    return tuple(name for name, value in row.items() if type(value) in _NUMERIC)
 
 
 def _has_values(row: Row, *place: str | None) -> bool:

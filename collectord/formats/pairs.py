@@ -20,7 +20,7 @@ MAX_LENGTH = 20_000
 
 # Digits in a name, as in `top1`, `Acc@5` and `top-1`, are part of the name.
 _NUMBERS = re.compile(
-    r"([-+.0-9nNiI](?<![\w@.].)(?<![A-Za-z]-.)(?:(?<=[0-9])[0-9]*(?:\.[0-9]*)?|(?<=[-+])[0-9]+(?:\.[0-9]*)?"
+    r"([-+.0-9nNiI](?<![\w@.].)(?<![A-Za-z]-.)(?<! of n)(?:(?<=[0-9])[0-9]*(?:\.[0-9]*)?|(?<=[-+])[0-9]+(?:\.[0-9]*)?"
     r"|(?:(?<=[-+])\.|(?<=\.))[0-9]+|(?<=[nN])[aA][nN]\b|(?<=[iI])nf\b|(?<=[-+])(?:inf|nan)\b)(?:[eE][-+]?[0-9]+)?)"
 )
 # Below, each number of the line has been replaced by this character.
@@ -44,7 +44,7 @@ _CELL = re.compile(rf"\|\s*(?P<name>[A-Za-z][\w ()/-]*?)\s*:\s*(?P<value>{_N})\s
 _LABEL = re.compile(rf"(?<![\w./-])({_PHASE})(?![\w./-])", re.IGNORECASE)
 _CODE = re.compile(
     r"""\b(?!Epoch|tensor)\w+\(\w+=|\b(?:print|format|info|write|log)\(|(?<!\w)f["']|\s--[a-z]|^\s*(?:def|if|for|while"""
-    r"""|return|assert)\s|^\s*(?:#|>>>|\++ )|\w = \S+; \w+ = |[=+*<>]=|[\u2500-\u259f]{3}.*(?:it/s|s/it|•)"""
+    r"""|return|assert)\s|^\s*(?:#|>>>|\++ )|\w = \S+; \w+ = | [=+*<>]= |[\u2500-\u259f]{3}.*(?:it/s|s/it|•)"""
 )
 _ANNOUNCEMENT = re.compile(
     r"(?<![\w/.])(?:sav(?:e|ed|ing)|best|resum\w+|load(?:ed|ing)|restor\w+|early.stop\w*|improved?|reached|skip\w*"
@@ -203,7 +203,8 @@ def _understand(text: str, axis_name: str | None) -> _Template | None:
     names = tuple(name for name, _, _ in pairs)
     shape = shape_of((*(counter.name for counter in counters), *names), axis_name)
     explicit = counters and all(text[at - 1 : at] != " " or text[:at].rstrip()[-1:] in "=:" for _, at, _ in pairs)
-    if shape.is_config or _ANNOUNCEMENT.search(lead) or not (shape.has_measurement or explicit):
+    is_announcement = _ANNOUNCEMENT.search(lead) or all(name.startswith("best") for name in names)
+    if shape.is_config or is_announcement or not (shape.has_measurement or explicit):
         return None
     is_keras = bool(_KERAS.match(text))
     if not counters and not is_keras and not (_LABEL.search(text) and is_measurement(names[0])):

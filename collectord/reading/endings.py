@@ -19,6 +19,7 @@ _GLANCE = 2048
 _WINDOW = 1 << 18
 # Buffers are flushed, and other ranks log on, for a moment after an error.
 _AFTERMATH = 5.0
+_CLOCK_TICK = 0.005
 _PROGRESS = re.compile(
     r"json_stats: |__log__:|\{'(?:eval_)?loss': | at step \d+\s*$|Start epoch|Training epoch #"
     r"|(?i:(?:epoch|step|iter)\w{0,6}\W{0,4}\d.{0,300}?(?:loss|acc|err|ppl|reward|train=)\w{0,20}[\s:=\"']{0,4}[-+\d.n])"
@@ -30,6 +31,7 @@ _LAUNCH = re.compile(
 )
 _BAR = re.compile(r"\d%\|.*?\| *(\d+)/\d+ \[")
 _ALARM = re.compile(r"Error|error|Traceback|CANCELLED|out of memory|stopping training|diverged|NaN losses|fault\b")
+_EPILOGUE = re.compile(r"^\s|^$|^(?:wandb|srun|slurmstepd)|%\||\[[WE]\d*[ :]|^[=-]{5}|Error|Traceback|Killed|Aborted")
 _DATE = re.compile(r"-\d\d-\d\d[ T]")
 _TIME = re.compile(r"^\W{0,2}(?:[A-Z]+\W{1,3})?(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)")
 
@@ -37,9 +39,11 @@ _TIME = re.compile(r"^\W{0,2}(?:[A-Z]+\W{1,3})?(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\
 class Tail(Struct, array_like=True):
     stamp: Stamp
     ending: Ending | None = None
-    # How many attempts this file has seen end; None if it is too long to tell.
+    # If each error in it ended one attempt: the last of those, and their number, or None if that is unknown.
+    last: Ending | None = None
     endings: int | None = 0
-    has_progress: bool = False
+    # Whether only what a dying job writes comes after the error.
+    is_last_word: bool = False
     text: str = ""
     # The longest recent pause between time-stamped lines, in seconds.
     pause: float | None = None
@@ -61,9 +65,11 @@ def read_tail(file: LogFile, is_stderr: bool, known: Tail | None) -> Tail:
         quiet = _after_progress(lines)
         if quiet is not None or size <= span:
             break
-    tail.has_progress = quiet is not None
-    tail.ending, endings = diagnose(file.path.rpartition("/")[2], "\n".join(lines if quiet is None else quiet))
-    tail.endings = endings if size <= span and quiet is None else None
+    found = diagnose(file.path.rpartition("/")[2], "\n".join(lines if quiet is None else quiet))
+    tail.ending, tail.last = found.ending, found.last
+    tail.endings = found.count if size <= span and quiet is None else None
+    if found.last:
+        tail.is_last_word = _is_last_word(found.last, lines)
     tail.pause = _longest_pause(lines[-20:]) if _DATE.search(raw, len(raw) - _GLANCE) else None
     if is_stderr or tail.ending:
         text = raw if is_stderr or quiet is None else "\n".join(quiet)
@@ -95,6 +101,16 @@ def _after_progress(lines: list[str]) -> list[str] | None:
     return None
 
 
+def _is_last_word(ending: Ending, lines: list[str]) -> bool:
+    said = ending.evidence.partition(": ")[2][:30]
+    for line in reversed(lines):
+        if said in line:
+            return True
+        if not _EPILOGUE.search(line):
+            return False
+    return False
+
+
 def _longest_pause(lines: list[str]) -> float | None:
     try:
         times = [datetime.fromisoformat(found[1]) for line in lines if (found := _TIME.match(line))]
@@ -105,21 +121,24 @@ def _longest_pause(lines: list[str]) -> float | None:
     return pauses[-2 if len(pauses) > 1 else -1] if pauses else None
 
 
-def last_ending(tails: Sequence[Tail], last_progress: float, launches: int, finished: bool) -> Ending | None:
-    """`last_progress` is when a log last gained rows. An error in one file can predate progress in another."""
+def last_ending(tails: Sequence[tuple[Tail, int]], last_progress: float, finished: bool) -> Ending | None:
+    """Each tail comes with the number of attempts that wrote to its file. `last_progress` is when a log last grew."""
     endings = []
-    for tail in tails:
-        if tail.ending is None:
-            continue
-        is_outnumbered = tail.endings is not None and tail.endings < launches
-        if tail.has_progress and tail.mtime >= last_progress - _AFTERMATH:
-            is_current = True
-        elif finished or is_outnumbered:
-            is_current = tail.mtime > last_progress + _AFTERMATH * (finished and is_outnumbered) or (
-                tail.mtime >= last_progress - _AFTERMATH and not is_outnumbered and launches <= 1
-            )
-        else:
-            is_current = tail.mtime >= last_progress - _AFTERMATH or (launches > 0 and tail.endings == launches)
-        if is_current and not (finished and tail.ending.state != "failed"):
-            endings.append(tail.ending)
+    for tail, attempts in tails:
+        # With no more errors than attempts, each attempt had its own.
+        ending = tail.last if tail.endings is not None and tail.endings <= attempts else tail.ending
+        if (
+            ending
+            and _is_current(tail, attempts, last_progress, finished)
+            and not (finished and ending.state != "failed")
+        ):
+            endings.append(ending)
     return min(endings, key=gravity, default=None)
+
+
+def _is_current(tail: Tail, attempts: int, last_progress: float, finished: bool) -> bool:
+    """An error in one file can be older than the progress in another."""
+    if tail.endings is None or tail.endings >= attempts:
+        return tail.mtime >= last_progress - _AFTERMATH
+    # Some attempt left no error here. That was not the last one only if the error is the latest thing written.
+    return tail.is_last_word and tail.mtime > last_progress + (_AFTERMATH if finished else _CLOCK_TICK)

@@ -39,9 +39,13 @@ def summarise(trainer: str, site: Site, recipe: Recipe, sources: Sources, series
     points = _measure(reading, recipe, streams, account, disk.problems)
     _score(reading, points, series, account, sources.lines_lost)
     _find_resume_point(reading, site, account)
-    reading.ending = account.ending or last_ending(
-        list(sources.tails.values()), sources.last_progress, facts.launches, reading.finished
-    )
+    # An output that is named for its job holds only that job's attempt.
+    tails = [
+        (sources.tails[log.path], 1 if log.job else reading.attempts)
+        for log in sources.logs
+        if log.path in sources.tails
+    ]
+    reading.ending = account.ending or last_ending(tails, sources.last_progress, reading.finished)
     if not reading.finished:
         _time(reading, streams, account, sources)
     reading.references = named_paths(account.params) if account.references is None else account.references

@@ -53,7 +53,7 @@ def _raised(site: Site, path: str) -> Ending | None:
     said = "the job raised an exception"
     if isinstance(error, Foreign):
         said = ": ".join([error.origin[1], *(argument for argument in error.args if isinstance(argument, str))])
-    ending, _ = diagnose(posixpath.basename(path), said)
+    ending = diagnose(posixpath.basename(path), said).ending
     return ending or Ending("failed", "exception", f"{posixpath.basename(path)}: {excerpt(said)}")
 
 

@@ -1,0 +1,81 @@
+import os
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import SAMPLES, Daemon, need, set_age
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def absent_slurm(tmp_path_factory):
+    """The samples name job ids, and the tests must never ask a real cluster about them."""
+    folder = tmp_path_factory.mktemp("absent-slurm")
+    for name in ("squeue", "sacct", "sbatch", "scancel"):
+        (folder / name).write_text("#!/bin/sh\necho 'fatal: Could not establish a configuration source' >&2\nexit 1\n")
+        (folder / name).chmod(0o755)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch, absent_slurm):
+    monkeypatch.setenv("PATH", f"{absent_slurm}:{os.environ['PATH']}")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / ".config"))
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "sweep").mkdir()
+    return tmp_path / "sweep"
+
+
+@pytest.fixture
+def sample(tmp_path):
+    def unpack(name, age=0):
+        need(SAMPLES.is_dir(), "the sample sweeps in ../shared/samples are not here")
+        if (SAMPLES / "public" / name).is_dir():
+            shutil.copytree(SAMPLES / "public" / name, tmp_path / name, copy_function=shutil.copyfile)
+        else:
+            with tarfile.open(SAMPLES / f"{name}.tar.gz") as archive:
+                archive.extractall(tmp_path, filter="data")
+        for folder, _, _ in os.walk(tmp_path / name):
+            os.chmod(folder, 0o755)
+        set_age(tmp_path / name, age)
+        return tmp_path / name
+
+    return unpack
+
+
+@pytest.fixture
+def daemon(tmp_path):
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Daemon(tmp_path / f".daemon-{len(started)}", *arguments, **options))
+        return started[-1]
+
+    yield start
+    for one in started:
+        one.process.kill()
+        one.process.wait()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A filesystem of its own, of 4 MiB."""
+    place = tmp_path / "disk"
+    place.mkdir()
+    command = ["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", place]
+    need(os.geteuid() == 0 and subprocess.run(command).returncode == 0, "mounting a small filesystem needs root")
+    yield place
+    subprocess.run(["umount", "--lazy", place], check=True)

@@ -1,0 +1,186 @@
+"""Properties of the plan, over random sweeps."""
+
+import math
+from dataclasses import replace
+
+import msgspec
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from collectord.core import scores
+from collectord.core.metrics import Divergence, Metric, best_point
+from collectord.core.plan import Holding, Surroundings, bytes_freed
+from collectord.core.policy import KeepBest, KeepEvery, KeepLast, KeepWithin, Policy
+from collectord.core.retention import plan_retention
+from collectord.core.runs import Best, Checkpoint, Identity, Reading, Run
+
+NOW = 100_000.0
+WORLD = Surroundings(NOW, "/sweep", frozenset({"run0/ckpt_3"}))
+METRIC = Metric("val", "loss", "epoch", "min")
+many = settings(max_examples=200)
+
+rules = st.one_of(
+    st.builds(KeepLast, st.integers(1, 3)),
+    st.builds(KeepBest, st.integers(1, 3)),
+    st.builds(KeepEvery, st.integers(2, 4)),
+    st.builds(KeepWithin, st.sampled_from([1000, 5000])),
+)
+rule_sets = st.none() | st.lists(rules, max_size=3).map(tuple)
+plain_policies = st.builds(
+    Policy, rule_sets, rule_sets, st.none() | st.integers(1, 2), pins=st.sampled_from([(), ("run1/**",)])
+)
+policies = st.builds(
+    replace, plain_policies, max_bytes=st.none() | st.integers(0, 150), trash_for=st.sampled_from([0, 60])
+)
+
+
+@st.composite
+def sweeps(draw):
+    holdings = []
+    for index in range(draw(st.integers(1, 3))):
+        name, length = f"run{index}", draw(st.integers(1, 8))
+        state = draw(st.sampled_from(["done", "done", "running", "failed", "diverged"]))
+        points = [(at, float(draw(st.integers(0, 5)))) for at in range(1, length + 1)]
+        diverged = None
+        if state == "diverged":
+            at = draw(st.integers(1, length))
+            diverged = Divergence("val.loss", "nan", "epoch", at, at - 1 or None)
+            points = [(position, value if position < at else math.nan) for position, value in points]
+        checkpoints = [
+            Checkpoint(
+                f"{name}/ckpt_{at}",
+                draw(st.sampled_from(["numbered"] * 8 + ["trainer", "other", "temporary"])),
+                Identity(
+                    100 * index + at,
+                    10,
+                    int((NOW - draw(st.sampled_from([9000 - at, 9000 - at, 9000, 3000, 5]))) * 1e9),
+                ),
+                "ckpt",
+                at,
+                at,
+                draw(st.sampled_from(["whole"] * 6 + ["broken", "unreadable"])),
+                real=draw(st.sampled_from([None] * 12 + [f"/elsewhere/{name}/{at}"])),
+            )
+            for at in sorted(draw(st.sets(st.integers(1, length + 1))))
+        ]
+        holdings.append(holding(name, state, checkpoints, points, diverged))
+    return holdings
+
+
+def holding(name, state, checkpoints, points, diverged, unreadable=None, lines_lost=False):
+    checkpoints = [msgspec.structs.replace(c, score=None, doubt=None) for c in checkpoints]
+    scores.score(checkpoints, METRIC if points else None, points, points[0][0] if points else None, [], lines_lost)
+    best = best_point(points, "min")
+    reading = Reading(
+        "toy",
+        metric=METRIC if points else None,
+        best=best and Best(best[1], best[0], None),
+        divergence=diverged,
+        unreadable=unreadable,
+    )
+    made = Holding(Run(name, reading, state), name, checkpoints)
+    POINTS[id(made)] = made, points
+    return made
+
+
+POINTS = {}
+
+
+def removed(holdings, policy):
+    return {verdict.checkpoint.path for verdict in plan_retention(holdings, policy, WORLD).removals}
+
+
+@many
+@given(sweeps(), policies, st.randoms())
+def test_every_checkpoint_gets_one_verdict_whatever_the_order(holdings, policy, random):
+    def outcome(holdings):
+        return [(v.checkpoint.path, v.action, v.reasons) for v in plan_retention(holdings, policy, WORLD).verdicts]
+
+    shuffled = [
+        replace(h, checkpoints=random.sample(h.checkpoints, len(h.checkpoints)))
+        for h in random.sample(holdings, len(holdings))
+    ]
+    assert outcome(holdings) == outcome(shuffled)
+    assert sorted(path for path, _, reasons in outcome(holdings) if reasons) == sorted(
+        c.path for h in holdings for c in h.checkpoints
+    )
+
+
+@many
+@given(sweeps(), policies)
+def test_a_second_pass_removes_nothing(holdings, policy):
+    gone = removed(holdings, policy)
+    rest = [
+        holding(
+            h.run.name,
+            h.run.state,
+            [c for c in h.checkpoints if c.path not in gone],
+            POINTS[id(h)][1],
+            h.run.reading.divergence,
+        )
+        for h in holdings
+    ]
+    assert removed(rest, policy) == set()
+
+
+@many
+@given(sweeps(), st.lists(rules, min_size=1, max_size=2).map(tuple), rules)
+def test_adding_a_rule_never_removes_more(holdings, some, another):
+    assert removed(holdings, Policy((*some, another), (*some, another))) <= removed(holdings, Policy(some, some))
+
+
+@many
+@given(
+    sweeps(),
+    plain_policies,
+    st.sampled_from(["log", "start of log", "line", "access", "tie", "end", "newest"]),
+    st.integers(0, 7),
+)
+def test_losing_evidence_never_removes_more(holdings, policy, loss, which):
+    first, *others = holdings
+    points, checkpoints, state = POINTS[id(first)][1], first.checkpoints, first.run.state
+    if loss in ("start of log", "line"):
+        # A lost score changes a run's rank, which the guards cannot know.
+        policy = replace(policy, keep_best_runs=None)
+        points = (
+            points[which:] if loss == "start of log" else [point for row, point in enumerate(points) if row != which]
+        )
+    elif loss == "log":
+        points = []
+    elif loss == "tie":
+        checkpoints = [msgspec.structs.replace(c, at=None) for c in checkpoints]
+    elif loss == "newest":
+        checkpoints = [*checkpoints[:-1], *(msgspec.structs.replace(c, health="unreadable") for c in checkpoints[-1:])]
+    elif loss == "end":
+        state, policy = state.replace("done", "stalled"), replace(policy, done_rules=policy.rules)
+    poorer = holding(
+        first.run.name,
+        state,
+        checkpoints,
+        points,
+        first.run.reading.divergence,
+        "EIO" if loss == "access" else None,
+        loss == "line",
+    )
+    assert removed([poorer, *others], policy) <= removed(holdings, policy)
+
+
+@many
+@given(sweeps(), policies)
+def test_the_guards_always_hold(holdings, policy):
+    plan = plan_retention(holdings, policy, WORLD)
+    gone = {verdict.checkpoint.path for verdict in plan.removals}
+    assert bytes_freed([verdict.storage for verdict in plan.removals]) == 10 * len(gone)
+    for one in holdings:
+        run = one.run
+        whole = [c for c in one.checkpoints if c.role == "numbered" and c.health == "whole"]
+        protected = [
+            c for c in one.checkpoints
+            if c.health != "whole" or c.role in ("other", "temporary") or c.real or NOW - c.mtime < policy.min_age or c.path in WORLD.pins
+            or (policy.pins and run.name == "run1") or (c.role == "trainer" and not (policy.keep_best_runs and run.state == "done"))
+        ]  # fmt: skip
+        if run.state != "done" and whole:
+            protected += [max(whole, key=lambda c: c.number), max(whole, key=lambda c: (c.mtime, c.number))]
+        if run.state == "diverged":
+            protected += [c for c in whole if c.at < run.reading.divergence.at][-1:]
+        assert not gone & {checkpoint.path for checkpoint in protected}

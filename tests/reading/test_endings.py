@@ -1,0 +1,146 @@
+"""Why a job ended, from its files alone."""
+
+import pytest
+
+from tests.support import HOUR, append, collect, epoch_lines, launch_lines, pycls_run, read, set_age, write
+
+PROGRESS = "epoch=1 loss=0.5\n"
+NOTICE = "slurmstepd: error: *** JOB 12 ON node1 CANCELLED AT 2026-01-02T03:04:05{} ***\n"
+
+
+def traceback(last, prefix=""):
+    lines = ["Traceback (most recent call last):", '  File "train.py", line 1, in <module>', "    main()", last]
+    return "".join(f"{prefix}{line}\n" for line in lines)
+
+
+ENDINGS = [
+    (NOTICE.format(" DUE TO TIME LIMIT"), "failed", "time_limit"),
+    ("[2026-01-02T03:04:05.000] error: *** STEP 12.0 ON n CANCELLED AT 2026-01-02T03:04:05 DUE TO TIME LIMIT ***\n", "failed", "time_limit"),
+    (NOTICE.format(" DUE TO PREEMPTION"), "failed", "preempted"),
+    (NOTICE.format(" DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS"), "failed", "node_failure"),
+    (NOTICE.format(" DUE TO JOB REQUEUE"), "requeued", None),
+    ("submitit INFO (2026-01-02 03:04:05,000) - Requeued job 12 (2 remaining timeouts)\n", "requeued", None),
+    (NOTICE.format(""), "cancelled", None),
+    (NOTICE.format(" DUE to SIGNAL Terminated"), "cancelled", None),
+    ("slurmstepd: error: Detected 1 oom-kill event(s) in StepId=12.0\n", "failed", "host_oom"),
+    (traceback("RuntimeError: DataLoader worker is killed") + "slurmstepd: error: Detected 1 oom_kill event in StepId=12\n", "failed", "host_oom"),
+    (traceback("torch.OutOfMemoryError: CUDA out of memory. Tried", "[rank3]: ") + traceback("ChildFailedError: "), "failed", "gpu_oom"),
+    ("\r 10%|█ | 1/10 [00:01<00:09, 1.0it/s]RESOURCE_EXHAUSTED: OOM when allocating tensor\n", "failed", "gpu_oom"),
+    (traceback("OSError: [Errno 28] No space left on device"), "failed", "disk_full"),
+    (traceback("RuntimeError: PytorchStreamWriter failed writing file data/0"), "failed", "disk_full"),
+    (traceback("OSError: [Errno 116] Stale file handle"), "failed", "io_error"),
+    (traceback("RuntimeError: PytorchStreamReader failed reading zip archive"), "failed", "bad_checkpoint"),
+    ("[E ProcessGroupNCCL.cpp:1] Watchdog caught collective operation timeout: WorkNCCL\n", "failed", "nccl"),
+    (traceback("torch.distributed.DistBackendError: NCCL error in: x"), "failed", "nccl"),
+    (traceback("KeyError: 'x'", "1: ") + traceback("torch.distributed.DistBackendError: NCCL error", "0: "), "failed", "exception"),
+    (traceback("RuntimeError: CUDA error: uncorrectable ECC error encountered"), "failed", "gpu_fault"),
+    ("srun: error: node1: task 0: Segmentation fault (core dumped)\n", "failed", "segfault"),
+    ("Loss is nan, stopping training\nsrun: error: node1: task 0: Exited with exit code 1\n", "failed", "nan"),
+    (traceback("mylib.Oops: no") + "wandb: Synced 5 files\n\r 10%|█ | 1/10 [00:01<00:09, 1.0it/s]\n", "failed", "exception"),
+    (traceback("ValueError: bad value at step 5, loss=0.3"), "failed", "exception"),
+    (traceback("ValueError: x") + "*** STEP 12.0 ON n CANCELLED AT 2026-01-02T03:04:05 ***\n", "failed", "exception"),
+    ("srun: error: node1: task 0: Exited with exit code 2\n", "failed", "exit_code"),
+    (traceback("KeyboardInterrupt"), "cancelled", None),
+]  # fmt: skip
+NOISE = [
+    "train.py:3: UserWarning: CUDA out of memory may follow\n  warnings.warn(x)\nwandb: ERROR Network error, retrying\n",
+    "number of nan iterations: 0 | NOTE: gradient overflow detected | top1_err: 3\n",
+    "WARNING | CUDA out of memory at step 12\n",
+    "OOM: Ran out of memory with exception: CUDA out of memory. Tried\nattempting to recover from OOM in forward/backward pass\n",
+    "E Unable to register cuDNN factory\n[W socket.cpp:1] (errno: 97 - Address family)\nslurmstepd: error: _is_a_lwp: open() failed\n",
+    "submitit INFO - Job has not timed out. Ran 10 minutes\nsubmitit WARNING - Bypassing signal SIGTERM\n",
+    "Exception ignored in: <function _Loader.__del__>\n" + traceback("OSError: [Errno 5] Input/output error"),
+    "--- Logging error ---\n" + traceback("OSError: [Errno 116] Stale file handle") + "Call stack:\n",
+    '    if "CUDA out of memory" in str(error):\n        print("Loss is nan, stopping training")\n',
+]
+
+
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize(("text", "state", "cause"), ENDINGS)
+def test_the_first_cause_is_reported(root, text, state, cause, apart):
+    _, reading = read(
+        root, {"slurm-12.out": PROGRESS, "slurm-12.err": text} if apart else {"slurm-12.out": PROGRESS + text}
+    )
+    assert (reading.ending.state, reading.ending.cause, reading.job) == (state, cause, "12")
+    assert reading.ending.evidence.partition(": ")[2] in text
+
+
+@pytest.mark.parametrize("text", NOISE)
+def test_noise_is_no_failure(root, text):
+    assert read(root, {"slurm-12.out": PROGRESS + text, "slurm-12.err": text})[1].ending is None
+
+
+@pytest.mark.parametrize("text", [text for text, _, _ in ENDINGS])
+def test_progress_after_an_error_cancels_it(root, text):
+    assert read(root, {"slurm-12.out": PROGRESS + text + "epoch=2 loss=0.4\n"})[1].ending is None
+
+
+def test_only_the_last_job_is_judged(root):
+    files = {"slurm-9.out": PROGRESS + traceback("KeyError: 1"), "slurm-10.out": "starting\n"}
+    _, reading = read(root, files)
+    assert (reading.ending, reading.job, reading.attempts) == (None, "10", 2)
+
+
+def test_only_the_last_attempt_in_one_stderr_is_judged(root):
+    text = NOTICE.format(" DUE TO JOB REQUEUE") + traceback("torch.OutOfMemoryError: CUDA out of memory.")
+    assert read(root, {"train.log": PROGRESS, "stderr.log": text})[1].ending.cause == "gpu_oom"
+
+
+def test_progress_in_one_file_cancels_an_older_error_in_another(root):
+    write(root / "stderr.log", traceback("KeyError: 1"), age=60)
+    assert read(root, {"train.log": PROGRESS})[1].ending is None
+
+
+def test_a_new_attempt_cancels_the_error_whatever_the_times(root):
+    folder = pycls_run(root, "0", [5], total=4)
+    write(folder / "stderr.log", traceback("KeyError: 1"))
+    assert collect(root)["0"]["run"]["state"] == "failed"
+    append(folder / "stdout.log", launch_lines(4, 2) + epoch_lines(2, 4, 4))
+    set_age(folder, 0)
+    assert collect(root)["0"]["run"]["state"] == "running"
+
+
+def test_a_failure_after_the_end_says_both(root):
+    folder = pycls_run(root, "0", [5, 4])
+    write(folder / "stderr.log", traceback("KeyError: 'export'"))
+    run = collect(root)["0"]["run"]
+    assert (run["state"], run["cause"]) == ("done", "exception")
+    assert "training finished" in run["problems"][0]
+
+
+def test_silence_is_a_stall_only_beyond_the_runs_own_rhythm(root):
+    for name, hours in (("quick", 0), ("slow", 3)):
+        lines = [f"2026-01-02 {hours * epoch:02}:00:0{epoch} epoch={epoch} loss=0.{epoch}\n" for epoch in range(1, 5)]
+        write(root / name / "train.log", "".join(lines), age=2 * HOUR)
+    assert {name: entry["run"]["state"] for name, entry in collect(root).items()} == {
+        "quick": "stalled",
+        "slow": "running",
+    }
+
+
+def test_secrets_are_masked_and_stderr_is_bounded(root):
+    secrets = ["hunter2hunter2", "hf_" + "a" * 30, "0123456789abcdef" * 2, "s3cr3tpass"]
+    text = f"WANDB_API_KEY: {secrets[2]}\n" + traceback(
+        f"ValueError: password={secrets[0]} {secrets[1]} https://me:{secrets[3]}@host/x"
+    )
+    folder = pycls_run(root, "0", [5], total=2, HUB={"TOKEN": secrets[0], "PAD": "token"})
+    write(folder / "stderr.log", "warning\n" * 100_000 + text)
+    entry = collect(root)["0"]
+    assert not [secret for secret in secrets if secret in (root / "sweep.json").read_text()]
+    assert (entry["cfg"]["HUB"], entry["run"]["cause"]) == ({"TOKEN": "***", "PAD": "token"}, "exception")
+    assert len(entry["err"]) <= 8192
+
+
+def test_warnings_from_a_new_attempt_do_not_revive_an_old_error(root):
+    folder = pycls_run(root, "0", [5], total=4)
+    append(folder / "stdout.log", launch_lines(4, 2))
+    set_age(folder, 60)
+    write(folder / "stderr.log", traceback("KeyError: 1") + "train.py:3: UserWarning: slow loader\n")
+    assert collect(root)["0"]["run"]["state"] == "running"
+
+
+def test_each_attempt_has_its_own_error(root):
+    folder = pycls_run(root, "0", [5], total=4)
+    append(folder / "stdout.log", launch_lines(4, 2))
+    write(folder / "stderr.log", traceback("RuntimeError: CUDA out of memory.") + traceback("KeyError: 1"))
+    assert collect(root)["0"]["run"]["evidence"] == "stderr.log: KeyError: 1"
