@@ -15,7 +15,7 @@ from collectord.sweep.sweep import Sweep
 def make_pass(sweep: Sweep, services: Services, request: Request) -> Result:
     sweep.locate()
     # A folder with no runs in it is left without a trace.
-    census = None if sweep.state.exists or sweep.cursors.slots else refresh.take_census(sweep)
+    census = None if sweep.state.exists else refresh.take_census(sweep)
     is_writing = request.save or request.publish or request.pruning
     with sweep.locked(request.patience, services.warn) if is_writing else nullcontext():
         is_reloaded = sweep.cursors.load()
@@ -35,6 +35,8 @@ def _steps(sweep: Sweep, services: Services, request: Request, is_reloaded: bool
     sweep.ledger = load_ledger(sweep.state)
     with_checkpoints = {name for name, slot in sweep.cursors.slots.items() if slot.sizes[1]} if request.thorough else ()
     _read_and_judge(sweep, services, request, result, request.names, with_checkpoints, is_reloaded)
+    if request.publish and not request.no_cache:
+        refresh.refuse_if_emptied(sweep)
     if request.publish:
         # A full disk must not stop the pruning that would relieve it.
         with _noting(result):

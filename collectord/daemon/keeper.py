@@ -137,8 +137,8 @@ class Keeper(threading.Thread):
         if self._barren and self._barren.unchanged(sweep.root):
             return None
         if self._claim is None or not self._claim.is_held():
-            if not sweep.state.exists and sweep.settings.from_glob:
-                # A folder that only happens to match is left without a trace.
+            if not sweep.state.exists and (sweep.settings.from_glob or self.has_passed):
+                # A folder that only happens to match, or a bare mount point, is left without a trace.
                 take_census(sweep)
             sweep.state.create()
             self._release()

@@ -120,6 +120,7 @@ class Cursors:
                     self.index, self.slots = index, {slot.ref.name: slot for slot in index.slots}
                     index.slots, index.census.refs = [], [slot.ref for slot in index.slots]
                     return True
+        self.close()
         return False
 
     def forget(self) -> None:

@@ -1,6 +1,7 @@
 """sweep.json: one entry per line, joined from pieces that the workers have already encoded."""
 
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -89,6 +90,10 @@ def line_offsets(path: str) -> dict[str, tuple[int, int]]:
             offsets[line[line.index(b'"name":', start) + 7 : end].decode("utf-8", "replace")] = at, len(line)
         at += len(line)
     return offsets
+
+
+def has_started_runs(path: str) -> bool:
+    return any(re.search(rb'"attempts":[1-9]\d*,"job":', line) for line in _lines(path))
 
 
 def _lines(path: str) -> Iterator[bytes]:

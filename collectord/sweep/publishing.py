@@ -22,8 +22,14 @@ def access_for(sweep: Sweep, path: str) -> Access:
         bits &= audience
     place = os.path.realpath(os.path.dirname(path))
     # The folders above the sweep protect its logs, and do not protect a file that is written elsewhere.
-    for folder in (folder for folder in lineage(sweep.root) if not is_within(place, folder)):
-        status = os.stat(folder)
+    folders = {folder for folder in lineage(sweep.root) if not is_within(place, folder)}
+    parents = {slot.ref.folder.rpartition("/")[0] for slot in sweep.cursors.slots.values()}
+    folders.update(f"{sweep.root}/{folder}" for parent in parents for folder in lineage(parent))
+    for folder in folders:
+        try:
+            status = os.stat(folder)
+        except FileNotFoundError:
+            continue
         bits &= (status.st_mode & (stat.S_IXGRP | stat.S_IXOTH)) << 2
         if not status.st_mode & stat.S_IXOTH:
             groups.add(status.st_gid)

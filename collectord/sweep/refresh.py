@@ -12,7 +12,7 @@ from collectord.core.text import excerpt
 from collectord.reading.pool import Executor, Lost
 from collectord.reading.task import Outcome, ReadTask
 from collectord.store.cursors import Census, Parts, Slot
-from collectord.store.sweep_file import line_offsets, salvage
+from collectord.store.sweep_file import has_started_runs, line_offsets, salvage
 from collectord.store.witness import Witnesses
 from collectord.sweep.grid import with_grid
 from collectord.sweep.sweep import Sweep
@@ -38,7 +38,7 @@ def take_census(sweep: Sweep) -> Census:
         # Until the first run starts, the folder holds only the jobs' outputs.
         census.refs = with_grid([ref for ref in census.refs if ref.folder], sweep.settings.jobs)
     if not census.refs:
-        if sweep.cursors.slots:
+        if sweep.cursors.slots or sweep.runs:
             raise NoRuns(_reads_as_empty(sweep))
         raise NoRuns(nothing_found(sweep.root), census.witnesses)
     return census
@@ -49,6 +49,13 @@ def _reads_as_empty(sweep: Sweep) -> str:
         f"{sweep.settings.path} suddenly reads as empty, so {sweep.output} is left as it is. "
         "Is it still mounted? If the runs are really gone, collect with --no-cache."
     )
+
+
+def refuse_if_emptied(sweep: Sweep) -> None:
+    """The cursors vanish with a mount, so then only the old sweep.json shows that runs had started."""
+    is_blank = not sweep.cursors.index.published.path and not any(run.reading.started for run in sweep.runs.values())
+    if is_blank and has_started_runs(sweep.output):
+        raise NoRuns(_reads_as_empty(sweep))
 
 
 def find_runs(sweep: Sweep, census: Census | None, look: bool) -> None:

@@ -1,0 +1,77 @@
+"""Workers that die, hang or lose their parent."""
+
+import os
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from collectord.reading.pool import Lost, Pool, beat
+from tests.support import COLLECTORD, cli, collect, configure, entries, eventually, states, write
+
+# On a long line of a's, this takes for ever.
+HANGING = "[sweep.layout]\nregex = 'step=(?P<step>\\d+) loss=(?P<loss>\\d)(a+)+$'\n[daemon]\nread_timeout = '%s'"
+
+
+def work(task):
+    if task == 40:
+        os.kill(os.getpid(), signal.SIGKILL)
+    if task == 41:
+        time.sleep(600)
+    if task == 42:
+        raise ValueError("no")
+    for _ in range(30 * (task == 43)):
+        time.sleep(0.1)
+        beat()
+    return task * 2
+
+
+def test_only_the_task_at_fault_is_lost():
+    pool = Pool(2, timeout=2)
+    results = dict(pool.map(work, range(100)))
+    pool.close()
+    assert {task: result for task, result in results.items() if result != task * 2} == {
+        40: Lost("the worker died"),
+        41: Lost("the worker made no progress for 2 s"),
+        42: Lost("ValueError: no"),
+    }
+    assert len(results) == 100
+
+
+def hanging_sweep(root):
+    write(root / "bad/train.log", "step=1 loss=1" + "a" * 60 + "!\n")
+    write(root / "good/train.log", "step=1 loss=1a\n")
+
+
+def test_a_run_that_keeps_hanging_its_worker_is_set_aside(root):
+    hanging_sweep(root)
+    configure(root, HANGING % "1s")
+    for _ in range(3):
+        cli("collect")
+    assert states(root) == {"bad": "unknown", "good": "running"}
+    assert "set aside" in entries(root)["bad"]["run"]["evidence"]
+    write(root / "bad/train.log", "step=1 loss=1a\n")
+    cli("collect")
+    assert states(root)["bad"] == "unknown"
+    cli("collect", "--no-cache")
+    assert states(root)["bad"] == "running"
+
+
+@pytest.mark.parametrize("command", ["collect", "run"])
+def test_sigkill_leaves_no_orphans_and_a_next_pass_that_works(root, command):
+    hanging_sweep(root)
+    with subprocess.Popen(
+        [COLLECTORD, command, "-c", configure(root, HANGING % "1h")], stdout=subprocess.DEVNULL
+    ) as parent:
+        workers = eventually(
+            lambda: (
+                (found := psutil.Process(parent.pid).children())
+                and any(sum(w.cpu_times()[:2]) > 0.7 for w in found)
+                and found
+            )
+        )
+        parent.kill()
+    eventually(lambda: all(not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE for worker in workers))
+    assert set(collect(root)) == {"bad", "good"}
