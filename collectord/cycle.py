@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 
 from collectord.core.errors import CollectordError, describe
+from collectord.store.atomic import WriteError
 from collectord.store.cursors import DamagedCursors
 from collectord.store.journal import set_space_aside
 from collectord.store.ledger import load_ledger
@@ -95,6 +96,8 @@ def _prune(sweep: Sweep, services: Services, request: Request, how: Pruning, res
     if prospect.plan.removals and sweep.is_unpublished and not result.errors and not how.dry_run:
         with _noting(result):
             _publish(sweep)
+    if not result.may_remove and not how.dry_run:
+        return
     result.pruned = pruned = retaining.remove(sweep, prospect, how, services.should_stop)
     if pruned.touched:
         _read_and_judge(sweep, services, request, result, pruned.touched, pruned.touched, False)
@@ -110,3 +113,4 @@ def _noting(result: Result) -> Iterator[None]:
     except (CollectordError, OSError) as error:
         if describe(error) not in result.errors:
             result.errors.append(describe(error))
+        result.may_remove &= isinstance(error, WriteError) and error.no_space

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from collectord.checkpoints.structure import SLIMMED, ZIP_MAGIC, open_member, open_regular
-from collectord.checkpoints.tensors import CHUNK, Unsupported, children, index_name, open_tensors
+from collectord.checkpoints.tensors import CHUNK, Unsupported, children, open_tensors, torch_index
 from collectord.core.pickles import DataUnpickler, Foreign, Stored, fields_of
 
 _OPTIMIZER_KEY = re.compile(r"optim|(?:^|_)opt(?:_|$|[GD])", re.IGNORECASE)
@@ -99,7 +99,7 @@ def write_slim_copy(path: str, draft: str, beat: Callable[[], None]) -> int:
         if file.read(4) != ZIP_MAGIC:
             raise Unsupported("only torch's zip format is rewritten")
         archive, status = zipfile.ZipFile(file), os.fstat(file.fileno())
-        index = index_name(archive)
+        index = torch_index(archive)
         folder = index.removesuffix("data.pkl")
         if any(name.startswith((f"{folder}code/", f"{folder}constants")) for name in archive.namelist()):
             raise Unsupported("it is a TorchScript archive")

@@ -6,11 +6,12 @@ import pickletools
 import stat
 import struct
 import zipfile
-from typing import IO, NamedTuple
+from collections.abc import Iterable
+from typing import IO, Any, NamedTuple
 
 import orjson
 
-from collectord.core.pickles import DataUnpickler, Foreign
+from collectord.core.pickles import DataUnpickler, Foreign, load_data
 from collectord.core.runs import Health
 
 SLIMMED = b"slimmed by collectord"
@@ -83,13 +84,26 @@ def open_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
     return archive.open(member)
 
 
+def index_name(names: Iterable[str]) -> str | None:
+    return next((name for name in names if name.endswith("/data.pkl") and name.count("/") == 1), None)
+
+
+def read_index(path: str) -> Any:
+    """What a torch zip file holds beside its tensors, as data. Raises OSError or ValueError."""
+    try:
+        with open_regular(path) as file, zipfile.ZipFile(file) as archive:
+            return load_data(open_member(archive, index_name(archive.namelist()) or "").read(MAX_INDEX_BYTES))
+    except (zipfile.BadZipFile, KeyError, EOFError) as error:
+        raise ValueError("not a torch zip file") from error
+
+
 def _zip(file: IO[bytes]) -> Finding:
     try:
         archive = zipfile.ZipFile(file)
         sizes = {member.filename: member.file_size for member in archive.infolist()}
     except (zipfile.BadZipFile, ValueError, NotImplementedError, struct.error):
         return broken("it is cut short")
-    index = next((name for name in sizes if name.endswith("/data.pkl") and name.count("/") == 1), None)
+    index = index_name(sizes)
     if index is None:
         is_torch = all(name.rpartition("/")[2] in ("version", "byteorder", "serialization_id") for name in sizes)
         return broken("it holds no data") if is_torch else Finding()

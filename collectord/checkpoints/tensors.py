@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import orjson
 
-from collectord.checkpoints.structure import LEGACY_MAGIC, ZIP_MAGIC, element_bytes, open_member
+from collectord.checkpoints.structure import LEGACY_MAGIC, ZIP_MAGIC, element_bytes, index_name, open_member
 from collectord.core.pickles import DataUnpickler, Foreign, Stored
 
 CHUNK = 32 << 20
@@ -76,15 +76,15 @@ def open_tensors(file: IO[bytes]) -> TensorFile:
     raise Unsupported("it is not a torch or safetensors file")
 
 
-def index_name(archive: zipfile.ZipFile) -> str:
-    name = next((name for name in archive.namelist() if name.endswith("/data.pkl") and name.count("/") == 1), None)
+def torch_index(archive: zipfile.ZipFile) -> str:
+    name = index_name(archive.namelist())
     if name is None:
         raise Unsupported("it is not a torch file")
     return name
 
 
 def _zip(archive: zipfile.ZipFile) -> TensorFile:
-    index = index_name(archive)
+    index = torch_index(archive)
     tree = DataUnpickler(io.BytesIO(open_member(archive, index).read())).load()
     folder = index.removesuffix("data.pkl")
     return TensorFile(list(tensors_in(tree)), lambda key: open_member(archive, f"{folder}data/{key}"), archive)

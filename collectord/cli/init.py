@@ -9,7 +9,7 @@ from collectord.cli.output import say
 from collectord.core.errors import CollectordError
 from collectord.core.metrics import numeric_columns
 from collectord.core.series import streams_of
-from collectord.core.text import counted, one_line
+from collectord.core.text import counted, one_line, printable
 from collectord.core.units import format_size
 from collectord.store.atomic import Access, replacing
 from collectord.sweep.refresh import NoRuns
@@ -84,7 +84,7 @@ def init(path: str | None, output: str, force: bool) -> None:
     where = sweep.settings.path if inside.startswith("..") or output == "-" else inside
     text = _TEMPLATE.format(found=found, path=_quoted(where), detected=detected)
     if output == "-":
-        return say(text.rstrip())
+        return print(printable(text.rstrip()))
     with replacing(os.path.abspath(output), Access()) as file:
         file.write(text.encode("utf-8", "replace"))
     return say(f"{found} Wrote {output}")

@@ -3,8 +3,9 @@
 import os
 import shutil
 import sys
+import textwrap
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -26,7 +27,23 @@ def height() -> int | None:
     return max(shutil.get_terminal_size().lines - 3, 20) if sys.stdout.isatty() else None
 
 
+def _wrapped(lines: Iterable[Line], columns: int) -> Iterator[Line]:
+    """A terminal would break a long sentence in the middle of a word. Rows of tables are left alone."""
+    for spans in lines:
+        text, style = spans[0] if len(spans) == 1 else ("", "")
+        if len(text) <= columns:
+            yield spans
+        else:
+            indent = " " * (len(text) - len(text.lstrip()))
+            parts = textwrap.wrap(
+                text, columns, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+            )
+            yield from ([(part, style)] for part in parts)
+
+
 def show(lines: Iterable[Line]) -> None:
+    if columns := width():
+        lines = _wrapped(lines, columns)
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         from rich.console import Console
 
@@ -36,7 +53,7 @@ def show(lines: Iterable[Line]) -> None:
 
 
 def say(text: str) -> None:
-    print(printable(text))
+    show([(part, "")] for part in printable(text).split("\n"))
 
 
 def show_json(value: Any) -> None:

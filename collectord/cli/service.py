@@ -60,7 +60,7 @@ def install(path: str | None, config: str | None, name: str, dry_run: bool) -> N
     target += [settings.sweeps[0].path] if (path and not path.endswith(".toml")) or not settings.source else []
     unit = unit_text(target)
     if dry_run:
-        return say(unit.rstrip())
+        return print(unit.rstrip())
     folder = os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "systemd/user")
     os.makedirs(folder, exist_ok=True)
     with replacing(os.path.join(folder, f"{name}.service"), Access(0o044)) as file:

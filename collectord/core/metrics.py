@@ -87,6 +87,7 @@ def _likeliest(streams: Streams) -> list[Column]:
             not is_held_out(name),
             "val" not in found,
             not is_main_loss(name),
+            "ppl" in found,
             "step" in found,
             "5" in found,
         )

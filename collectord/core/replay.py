@@ -20,8 +20,11 @@ def replay(files: Sequence[tuple[Records, bool]]) -> Series:
     tables, marks = _joined(files)
     series = Series()
     by_unit: dict[str, dict[str, Table]] = {}
+    # Steps that start again in each epoch only order the rows within it, in all the log's streams alike.
+    local = {table.axis for table in tables.values() if _restarts_each_epoch(table)}
     for name, table in tables.items():
-        table = _with_settled_axis(table)
+        if table.axis in local and table.axis.outer and _epochs(table):
+            table = Table(Axis(table.axis.outer, inner=table.axis.column), table.columns, table.order)
         by_unit.setdefault(table.axis.unit, {})[name] = table
     for unit, members in by_unit.items():
         _replay_unit(unit, members, [mark for mark in marks if mark.unit in (None, unit)], series)
@@ -56,22 +59,21 @@ def _joined(files: Sequence[tuple[Records, bool]]) -> tuple[dict[str, Table], li
     return tables, marks
 
 
-def _with_settled_axis(table: Table) -> Table:
-    """Steps that start again in each epoch only order the rows within it."""
-    axis = table.axis
-    if axis.outer is None or axis.outer not in table.columns:
-        return table
-    epochs, steps = table.columns[axis.outer], table.columns[axis.column]
-    if not all(map(is_finite, epochs)):
-        return table
-    # A resume also moves the step back, but never into an epoch later than all before it.
-    highest = epochs[0]
-    for row in range(1, len(steps)):
-        if epochs[row] > highest:
-            if steps[row] <= steps[row - 1] and epochs[row] == int(epochs[row]):
-                return Table(Axis(axis.outer, inner=axis.column), table.columns, table.order)
-            highest = epochs[row]
-    return table
+def _epochs(table: Table) -> list[Position]:
+    epochs = table.columns.get(table.axis.outer or "", [])
+    return epochs if all(map(is_finite, epochs)) else []
+
+
+def _restarts_each_epoch(table: Table) -> bool:
+    """A resume also moves the step back, but never into an epoch later than all before it."""
+    epochs, steps = _epochs(table), table.columns[table.axis.column]
+    highest = epochs[0] if epochs else 0
+    for row, epoch in enumerate(epochs):
+        if epoch > highest:
+            if steps[row] <= steps[row - 1] and epoch == int(epoch):
+                return True
+            highest = epoch
+    return False
 
 
 def _keys(table: Table) -> list[Key]:
@@ -251,7 +253,8 @@ class _Timeline:
         old = lane.values(groups[-1])
         conflicts = _conflicts(old, new)
         if not conflicts:
-            groups[-1].append(row)
+            if new.keys() - old.keys():
+                groups[-1].append(row)
         elif lane.table.axis.redrawn and lane.previous == key:
             groups[-1] = [row]
         elif lane.previous == key and (lane.repeats_by_habit or _are_different_kinds(old, new)):

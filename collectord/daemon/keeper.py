@@ -199,7 +199,7 @@ class Keeper(threading.Thread):
         may_write = now >= timetable.publish_at
         has_policy = sweep.settings.policy is not None
         is_planning = has_policy and self._has_heard_slurm and now >= timetable.plan_at and self._may_prune()
-        services = replace(self.services, on_progress=self._note_progress, should_stop=self._stopping.is_set)
+        services = replace(self.services, on_progress=self._note_progress, should_stop=self._should_stop)
         is_dry = services.settings.dry_run
         stamp = sweep.cursors.index.published.stamp
         request = Request(
@@ -231,9 +231,12 @@ class Keeper(threading.Thread):
         due += [now + services.scheduler.due_in() + 0.05] if sweep.awaits_slurm else []
         return max(min(due) - now, 0.0)
 
-    def _note_progress(self, done: int, total: int) -> None:
+    def _should_stop(self) -> bool:
         self.busy_since = time.monotonic()
-        if self._stopping.is_set():
+        return self._stopping.is_set()
+
+    def _note_progress(self, done: int, total: int) -> None:
+        if self._should_stop():
             raise Busy("stopping")
 
     def _report(self, sweep: Sweep, result: Result) -> bool:

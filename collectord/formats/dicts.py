@@ -46,6 +46,9 @@ def _load(text: str) -> dict[str, Any]:
 def add_dict(recorder: Recorder, prefix: str, record: dict[str, Any], axis_name: str | None, numbered: bool) -> None:
     """With `numbered`, measurements that have no position are placed by their row number."""
     is_numeric = _NUMERIC.issuperset(map(type, record.values()))
+    if not is_numeric and type(record.get("config")) is dict and shape_of(tuple(record), axis_name).axis:
+        # Ray Tune repeats the parameters in every row.
+        recorder.facts.params.update(flattened(record.pop("config")))
     row = record if is_numeric else scalars(record)
     shape = shape_of(tuple(row), axis_name)
     # In a config, `loss` names a function.

@@ -28,11 +28,13 @@ _N = "\0"
 _PHASE = r"(?:train(?:ing)?|val(?:id(?:ation)?)?|eval(?:uation)?|dev|test(?:ing)?)"
 _COUNT = rf"(?P<at>{_N}(?:,{_N})*)(?:\s*(?:/|of)\s*(?P<total>{_N}(?:,{_N})*))?"
 _COUNTER = re.compile(
-    r"(?<![A-Za-z_/-])(?<![A-Za-z]\.)(?P<name>epoch|ep|(?:global[_ ]|train_)?steps?|iteration|iter|itr|it|num_updates|batch{extra})"
+    r"(?<![A-Za-z_/-])(?<![A-Za-z]\.)(?P<name>epoch|ep|(?:global[_ ]|train_)?steps?|iteration|iters?|itr|it|num_updates|batch{extra})"
     rf"(?:\((?:{_PHASE})\))?\s*[=:#]?\s*[\[(]?\s*{_COUNT}(?![:A-Za-z]{_N})"
     rf"(?:\]?\s*\[\s*(?P<inner>{_N})\s*/\s*{_N}\s*[\](])?",
     re.IGNORECASE,
 )
+# timm and Swin leave the word out: `Train: 3 [100/1251]`, `Train: [3/300][100/1251]`.
+_BARE_EPOCH = re.compile(rf"\bTrain(?=: \[?{_N}(?:/{_N})?\]? ?\[ *{_N}/{_N})")
 _NAME = r"[^\W\d][\w./@+-]*(?:\([\w@/]+\))?"
 _PAIR = re.compile(
     rf"(?:(?<![\w./])(?P<phase>{_PHASE}|best|avg|average|mean|total|lm|learning|grad)\s+)?(?<![\w./@-])(?P<name>{_NAME})"
@@ -181,6 +183,7 @@ def _counter_pattern(axis_name: str | None) -> re.Pattern[str]:
 def _understand(text: str, axis_name: str | None) -> _Template | None:
     if _CODE.search(text) or _UNFINISHED_BAR.search(text):
         return None
+    text = _BARE_EPOCH.sub("Train Epoch", text)
     matches = list(_counter_pattern(axis_name).finditer(text))
     # The same counter twice, with values between, is a torn line with a whole one glued on.
     again = [
@@ -215,7 +218,10 @@ def _understand(text: str, axis_name: str | None) -> _Template | None:
     has_own_phase = any(is_held_out(name) and is_measurement(name) for name in names)
     stream = labels[-1].lower() if labels and not has_own_phase else DEFAULT_STREAM
     is_special = bool(again) or any(counter.total for counter in counters)
-    return _Template(stream, shape.axis if counters else None, counters, fields, is_keras, bool(again), is_special)
+    axis = shape.axis if counters else None
+    if axis and axis.outer and not axis_name and any(found["inner"] for found in matches):
+        axis = Axis(axis.outer, inner=axis.column)
+    return _Template(stream, axis, counters, fields, is_keras, bool(again), is_special)
 
 
 def _counters(text: str, matches: list[re.Match[str]]) -> tuple[_Counter, ...]:

@@ -12,7 +12,7 @@ from collectord.formats.values import number
 
 STEP_KEYS = (
     *("global_step", "trainer/global_step", "num_updates", "step", "_step", "steps", "current_steps"),
-    *("iteration", "iter", "itr", "it", "training_iteration", "train_step", "update", "batch", "batch_idx"),
+    *("iteration", "iter", "iters", "itr", "it", "training_iteration", "train_step", "update", "batch", "batch_idx"),
     *("timestep", "timesteps", "total_timesteps", "time/total_timesteps"),
 )
 EPOCH_KEYS = ("epoch", "n_epoch", "ep", "current_epoch", "epochs", "round", "episode")

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from functools import cache, partial
 
 import orjson
@@ -17,6 +18,7 @@ _WRONG_WIDTH = "not as wide as the header"
 _AMBIGUOUS = "ambiguous, since a comma in a number may mark decimals or thousands"
 _MISSING = frozenset({"", "none", "null", "na", "n/a", "-", "--"})
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[, '\xa0\u202f]\d{3})+(?:\.\d+)?")
+_POINT_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+")
 _DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:[. \xa0\u202f]\d{3})+),\d+(?:[eE][-+]?\d+)?")
 _PLAIN_NUMBERS = re.compile(r"[-+.,0-9eE]+")
 _LONG_FORM = (("tag", "value"), ("metric", "value"), ("name", "value"), ("key", "value"))
@@ -56,7 +58,8 @@ def _parse(axis: str | None, chunk: bytes, recorder: Recorder) -> None:
         if number_of_line < 2 and _add_block(recorder, lines[number_of_line:], delimiter, names, shape):
             return
         cells = _cells(line, delimiter)
-        row = _plain_row(names, cells) if len(cells) == len(names) and "_" not in line else None
+        is_plain = len(cells) == len(names) and "_" not in line and not (delimiter == ";" and "." in line)
+        row = _plain_row(names, cells) if is_plain else None
         if row is None:
             if not line.strip(' \t,;|"\xa0'):
                 continue
@@ -66,7 +69,7 @@ def _parse(axis: str | None, chunk: bytes, recorder: Recorder) -> None:
                 delimiter, names = recorder.memo["header"] = header
                 shape = shape_of(tuple(names), axis)
                 continue
-            if not names or line.startswith("#"):
+            if not names or line.startswith(("#", "```")):
                 continue
             row = _untidy_row(recorder, names, cells, delimiter, shape)
         if row:
@@ -119,11 +122,17 @@ def _untidy_row(recorder: Recorder, names: list[str], cells: list[str], delimite
     for name, cell in zip(names, cells, strict=False):
         if not name or cell.lower() in _MISSING:
             continue
-        cell = cell.replace("\u2212", "-").lstrip("'")
+        cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").lstrip("'")
         digits = cell.removesuffix("%").strip()
         value = number(digits)
         is_grouped, is_decimal = _GROUPED.fullmatch(digits), _DECIMAL_COMMA.fullmatch(digits)
-        if value is None and is_grouped and (not is_decimal or name in counters):
+        if (
+            delimiter == ";"
+            and _POINT_GROUPED.fullmatch(digits)
+            and (name in counters or recorder.memo.get("decimal_commas"))
+        ):
+            value = number(digits.replace(".", ""))
+        elif value is None and is_grouped and (not is_decimal or name in counters):
             value = number(re.sub(r"[^-+.\d]", "", digits))
         elif value is None and is_decimal:
             if is_grouped and delimiter != ";" and not recorder.memo.get("decimal_commas"):

@@ -15,7 +15,9 @@ NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?)\b
 _NUMBER = re.compile(NUMBER, re.ASCII)
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
-_WRAPPERS = frozenset({"tensor", "array", "float16", "float32", "float64", "int32", "int64", "PosixPath", "float"})
+_WRAPPERS = frozenset(
+    {"tensor", "array", "float16", "float32", "float64", "int32", "int64", "PosixPath", "CfgNode", "float"}
+)
 
 
 class Malformed(ValueError):

@@ -1,5 +1,7 @@
 """Reading one run. This is what a worker does."""
 
+from typing import Any
+
 import orjson
 from msgspec import Struct
 
@@ -31,6 +33,7 @@ class _Memory(Struct, array_like=True):
     tails: dict[str, Tail] = {}
     # The attempt, progress and time at which this attempt was first seen to move.
     first_seen: tuple[int, Position, float] | None = None
+    remembered: dict[str, Any] = {}
 
 
 def read_run(task: ReadTask) -> Outcome:
@@ -42,6 +45,7 @@ def read_run(task: ReadTask) -> Outcome:
     known = codec.decode(task.checkpoints, list[Checkpoint]) if task.checkpoints else None
     disk = Disk(task.root)
     site = Site(disk, task.ref, layout, {checkpoint.path: checkpoint for checkpoint in known or ()})
+    site.remembered = memory.remembered
     trainer = trainer_of(site, task.recipe)
     sources = read_sources(disk, trainer.logs(site), memory.cursors, memory.tails, beat)
     sources.series = safe_stream_names(sources.series)
@@ -50,7 +54,7 @@ def read_run(task: ReadTask) -> Outcome:
     account.params = {**dict(task.ref.grid), **account.params} if task.ref.grid else account.params
     reading = summarise(trainer.name, site, task.recipe, sources, series, account)
     reading.is_recognised = reading.started or bool(trainer.find or trainer.holds_run or trainer.wrote)
-    memory = _Memory(layout, sources.cursors, sources.tails, _observe_pace(reading, memory.first_seen))
+    memory = _Memory(layout, sources.cursors, sources.tails, _observe_pace(reading, memory.first_seen), site.remembered)
     entry = encode_entry(reading, series, account, sources)
     checkpoints = codec.encode(account.checkpoints) if account.checkpoints else b""
     return Outcome(disk.witnesses(), reading, entry, checkpoints, codec.encode(memory), kept)

@@ -78,7 +78,13 @@ def judge_runs(sweep: Sweep, names: Collection[str] | None, stall_after: float) 
         names, sweep.is_unpublished = None, True
         runs = {}
     for name in (
-        slots if names is None else [n for n, run in runs.items() if n in names or run.state in ("running", "pending")]
+        slots
+        if names is None
+        else [
+            n
+            for n, run in runs.items()
+            if n in names or run.reading is not slots[n].reading or run.state in ("running", "pending")
+        ]
     ):
         run = _judge(sweep, name, now, stall_after)
         old = runs.get(name)

@@ -62,4 +62,6 @@ class Result:
     pruned: "Pruned | None" = None
     # What failed without stopping the rest of the pass.
     errors: list[str] = field(default_factory=list)
+    # Results come before removals. Only a lack of space excuses that, since removing is its cure.
+    may_remove: bool = True
     remarks: list[str] = field(default_factory=list)

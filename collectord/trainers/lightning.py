@@ -3,12 +3,14 @@
 import re
 from bisect import bisect_left
 
+from collectord.checkpoints.structure import read_index
+from collectord.core.metrics import matching_columns
 from collectord.core.params import flattened
 from collectord.core.pickles import fields_of
 from collectord.core.records import Facts
 from collectord.core.runs import Checkpoint, Progress, RunRef
 from collectord.core.series import Position, Series, is_finite
-from collectord.core.text import natural_key
+from collectord.core.text import encodable, natural_key
 from collectord.formats.events import events
 from collectord.formats.markers import markers
 from collectord.formats.table import table
@@ -21,6 +23,7 @@ from collectord.trainers.kit.trainer import Account, Log, Trainer
 _VERSION = re.compile(r"version_\d+")
 _COPY = re.compile(r"-v(\d+)(?=\.ckpt$)")
 _OWN = re.compile(r"last(?:-v\d+)?\.ckpt|hpc_ckpt_\d+\.ckpt")
+_MONITOR = re.compile(r"\w*Checkpoint\{'monitor': '([^']+)', 'mode': '(min|max)'")
 _CONSOLE = markers(
     launch=rb"GPU available: ",
     finish=rb"`Trainer\.fit` stopped: (?:`max_epochs=(?P<epoch>\d{1,9})`|`max_steps=(?P<step>\d{1,15})`)?|Signaling Trainer to stop",
@@ -84,41 +87,36 @@ def _checkpoints(site: Site, series: Series) -> list[Checkpoint]:
         for name in folder.files | folder.folders | folder.links
         if ".ckpt" in name
     }
-    checkpoints = []
-    for path, name in sorted(paths.items()):
-        bare = _COPY.sub("", name)
-        found = (
-            families.numbered(bare)
-            if re.fullmatch(r"(?:[\w/]+=[-\w.]+?[-_]?)+\.ckpt", bare) and bare.startswith(("epoch=", "step="))
-            else None
-        )
-        if _OWN.fullmatch(name):
-            checkpoints += site.checkpoint(path, "trainer")
-        elif found and _is_plain(found.family):
+    own = [path for path, name in paths.items() if _OWN.fullmatch(name)]
+    checkpoints, units = families.guessed(site, sorted(paths.keys() - own), ignoring=_COPY.pattern)
+    for checkpoint in checkpoints:
+        # One family runs through all the versions.
+        unit, checkpoint.family = units.get(checkpoint.family), checkpoint.family.rpartition("/")[2]
+        if unit and f"{unit}=N" in checkpoint.family:
             # The name has the number of steps taken, and the log counts them from 0.
-            at = found.number - 1 if found.unit == "step" else _last_step_of(series, found.number)
-            checkpoints += site.checkpoint(path, "numbered", found.family, found.number, at)
-    taken = {checkpoint.path for checkpoint in checkpoints}
-    checkpoints += families.guessed(
-        site, [path for path in paths if path not in taken and not _is_edited(paths[path])]
-    )[0]
-    for path in paths.keys() - {checkpoint.path for checkpoint in checkpoints}:
-        checkpoints += site.checkpoint(path, "other", resumable=False)
+            checkpoint.at = checkpoint.number - 1 if unit == "step" else _last_step_of(series, int(checkpoint.number))
     _mark_abandoned(checkpoints, [version.path for version in versions], series)
-    return checkpoints
+    return checkpoints + [found for path in sorted(own) for found in site.checkpoint(path, "trainer")]
 
 
-def _is_plain(family: str) -> bool:
-    return bool(re.fullmatch(r"(?:[A-Za-z][\w@]*?=(?:N|\*)[-_]?)+\.ckpt", family))
-
-
-def _is_edited(name: str) -> bool:
-    """Lightning's own name with something added by hand."""
-    return (
-        bool(re.search(r"epoch=\d+-step=\d+", name))
-        and not re.search(r"\.(?:tmp|part)$", name)
-        and not re.match(r"[a-z][\w-]*-epoch=\d+-step=\d+\.ckpt$", name)
-    )
+def _monitors(site: Site, checkpoint: Checkpoint | None) -> list[list[str]]:
+    """Each ModelCheckpoint's metric, direction and best file. Only the checkpoints record them."""
+    if checkpoint is None or checkpoint.is_folder:
+        return []
+    key = repr((checkpoint.path, checkpoint.identity))
+    if site.remembered.get("monitors of") != key:
+        try:
+            callbacks = fields_of(fields_of(read_index(site.disk.absolute(checkpoint.path))).get("callbacks"))
+        except (OSError, ValueError):
+            callbacks = {}
+        site.remembered["monitors of"] = key
+        site.remembered["monitors"] = [
+            [encodable(found[1]), found[2], encodable(str(fields_of(state).get("best_model_path")).rpartition("/")[2])]
+            for name, state in callbacks.items()
+            if (found := _MONITOR.match(str(name)))
+        ]
+    monitors: list[list[str]] = site.remembered["monitors"]
+    return monitors
 
 
 def _epochs(series: Series) -> list[tuple[Position, float]]:
@@ -185,6 +183,14 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
         and (named is None or rolling.mtime > named.mtime + 60)
     )
     resume = rolling if is_ahead else named
+    monitors = _monitors(site, resume)
+    for checkpoint in checkpoints:
+        # trainer.test(ckpt_path="best") loads it.
+        checkpoint.read_back = any(checkpoint.path.rpartition("/")[2] == best for _, _, best in monitors)
+    metric, goal, _ = next(
+        (item for item in monitors if item[0] not in ("step", "epoch") and matching_columns(series.streams, item[0])),
+        (None,) * 3,
+    )
     epochs, total = _epochs(series), facts.planned.get("epoch")
     has_console = any(log.format is _CONSOLE for log in _logs(site))
     by_epoch = epochs and "step" not in facts.planned
@@ -203,6 +209,8 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
         attempts=len({version.name for version in versions}),
         resume_from=resume.path if resume else None,
         trainer_resumes=rolling,
+        metric=metric,
+        goal=None if goal is None else "min" if goal == "min" else "max",
     )
 
 

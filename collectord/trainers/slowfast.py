@@ -1,32 +1,55 @@
 """SlowFast, which logs as pycls does but validates only now and then."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 
 from collectord.core.params import flattened
-from collectord.core.records import Facts
+from collectord.core.pickles import fields_of
+from collectord.core.records import MAX_LINE, Facts, Recorder
 from collectord.core.runs import Progress
 from collectord.core.series import Series
+from collectord.core.text import without_escapes
+from collectord.formats.format import Format
 from collectord.formats.json_stats import JSON_STATS, TAG
+from collectord.formats.values import Malformed, load_literal
 from collectord.trainers.kit import families
 from collectord.trainers.kit.outputs import consoles, rotated
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.tagged import latest_cfg, start_of_log, stats_logs
 from collectord.trainers.kit.trainer import Account, Log, Trainer
 
+_LAUNCH = b"Train with config:"
+_CONFIG = re.compile(r"(\{'[^\n]*\n(?: [^\n]*\n)*)(?=\S)")
 _CHECKPOINT = re.compile(r"checkpoint_epoch_(\d{5,15})\.pyth")
+
+
+def _parse(chunk: bytes, recorder: Recorder) -> None:
+    """The config is a dict printed over many lines, after `Train with config:`."""
+    memo = recorder.memo
+    start = 0 if "config" in memo else chunk.rfind(_LAUNCH)
+    if start >= 0:
+        text = memo.pop("config", "") + without_escapes(chunk[start : start + MAX_LINE].decode("utf-8", "replace"))
+        if found := _CONFIG.search(text):
+            with suppress(Malformed):
+                recorder.facts.params = flattened(fields_of(load_literal(found[1])))
+        elif len(text) < MAX_LINE:
+            memo["config"] = text
+    JSON_STATS.parse(chunk, recorder)
+
+
+_FORMAT = Format("slowfast", "lines", _parse, is_console=True)
 
 
 def _wrote(site: Site) -> bool:
     head = start_of_log(site)
-    signs = rb'"(?:gpu_mem|RAM|dt_net|val_epoch)"|Train with config'
-    return "json_stats.log" in site.folder.files or (
-        bool(re.search(signs, head)) and (TAG in head or b"SLOWFAST" in head)
-    )
+    signs = rb'"(?:gpu_mem|RAM|dt_net|val_epoch)"'
+    return "json_stats.log" in site.folder.files or _LAUNCH in head or (bool(re.search(signs, head)) and TAG in head)
 
 
 def _logs(site: Site) -> list[Log]:
     # json_stats.log is buffered, so it only fills in what stdout.log lacks.
-    logs = stats_logs(site.folder)
+    logs = [replace(log, format=_FORMAT) for log in stats_logs(site.folder)]
     if logs and "json_stats.log" not in logs[-1].path:
         logs += rotated(site.folder, "json_stats.log", JSON_STATS, "stats")
     return logs + consoles(site, None, but=[log.path for log in logs])
@@ -42,7 +65,7 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
     return Account(
         checkpoints=checkpoints,
         unit="epoch",
-        params=flattened(latest_cfg(facts)),
+        params=facts.params or flattened(latest_cfg(facts)),
         progress=Progress("epoch", done, total),
         finished=total is not None and done >= total and (validated is None or validated.positions[-1] >= total),
         metric="val_epoch.map" if is_multilabel else "val_epoch.top1_err",

@@ -18,7 +18,7 @@ _PARQUET_BATCH = 200_000
 def _cell(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula, unless it starts with an apostrophe."""
     if not isinstance(value, str):
-        return value
+        return "NaN" if value != value else value
     text = printable(value)
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith("\t") else text
 

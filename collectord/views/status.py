@@ -93,7 +93,8 @@ def _notes(run: Run) -> list[str]:
     evidence = run.evidence if run.state != "done" else None
     notes = [
         f"{run.cause}: {evidence}" if run.cause and evidence else evidence,
-        run.reading.cannot_resume,
+        # Two lines, so that a narrow screen still names the good checkpoint.
+        *(run.reading.cannot_resume or "").rsplit("; ", 1),
         run.reading.unreadable,
         *run.warnings,
     ]

@@ -15,7 +15,20 @@ from collectord.session import Session
 from collectord.sweep import retaining
 from collectord.sweep.services import Pruning, Request
 from tests.support import (
-    HOUR, append, checkpoint, cli, collect, configure, entries, epochs_left, launch_lines, prune, pycls_run, set_age, weights, write,
+    HOUR,
+    append,
+    checkpoint,
+    cli,
+    collect,
+    configure,
+    entries,
+    epochs_left,
+    launch_lines,
+    prune,
+    pycls_run,
+    set_age,
+    weights,
+    write,
 )  # fmt: skip
 
 # Kills itself just before its nth change to the filesystem.

@@ -226,3 +226,47 @@ def test_a_layout_describes_what_guessing_cannot(root):
     )
     assert values(entry, "metrics.energy") == {1: 5.5, 2: 4.5}
     assert (reading.finished, reading.progress.total, reading.best.value) == (True, 2, 4.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "metric"),
+    [
+        ("training.log", "epoch,loss\n1,0.5\n2,0.25\n", "metrics.loss"),
+        ("a1b2.txt", "x = 1\n" * 5000 + "step:1/2 loss:0.5\nstep:2/2 loss:0.25\n", "metrics.loss"),
+        ("history.json", '{"loss": [0.5, 0.25]}', "metrics.loss"),
+        ("metrics.jsonl", '[{"step": 1, "loss": 0.5},\n{"step": 2, "loss": 0.25}]', "metrics.loss"),
+        (
+            "train.log",
+            "Train: 1 [  50/1251 (4%)]  Loss: 0.5 (0.7)\nTrain: [2/300][50/1251]\tLoss 0.25 (0.3)\n",
+            "train.Loss",
+        ),
+        (
+            "result.json",
+            "".join(
+                json.dumps(
+                    {"training_iteration": n, "loss": 0.5 / n, "config": {"seed": 1, "batch_size": 2, "momentum": 0.9}}
+                )
+                + "\n"
+                for n in (1, 2)
+            ),
+            "metrics.loss",
+        ),
+    ],
+    ids=range(6),
+)
+def test_logs_whose_names_do_not_give_their_format(root, name, text, metric):
+    assert values(read(root, {name: text})[0], metric) == {1: 0.5, 2: 0.25}
+
+
+def test_points_that_mark_thousands(root):
+    entry, _ = read(root, {"metrics.csv": "step;loss\n1.000;0,5\n2.000;1.234,5\n"})
+    assert values(entry, "metrics.loss") == {1000: 0.5, 2000: 1234.5}
+
+
+def test_slowfast_prints_its_config(root):
+    config = "[INFO] train_net.py: 1: Train with config:\n[INFO] train_net.py: 2: {'BN': CfgNode({'EPS': 1e-05}),\n 'SOLVER': {'BASE_LR': 0.1,\n            'MAX_EPOCH': 2}}\n"
+    entry, reading = read(root, {"stdout.log": config + stats_line("train_epoch", epoch="1/2", loss=1)})
+    assert (reading.trainer, entry["run"]["params"]) == (
+        "slowfast",
+        {"BN.EPS": 1e-05, "SOLVER.BASE_LR": 0.1, "SOLVER.MAX_EPOCH": 2},
+    )

@@ -7,7 +7,23 @@ import os
 import pytest
 
 from tests.support import (
-    HOUR, append, checkpoint, cli, collect, configure, entries, epoch_lines, epochs_left, launch_lines, prune, pycls_run, set_age, verdicts, weights, write,
+    HOUR,
+    append,
+    checkpoint,
+    cli,
+    collect,
+    configure,
+    entries,
+    epoch_lines,
+    epochs_left,
+    launch_lines,
+    prune,
+    pycls_run,
+    set_age,
+    torch_bytes,
+    verdicts,
+    weights,
+    write,
 )  # fmt: skip
 
 NAN = math.nan
@@ -340,3 +356,30 @@ def test_min_free_acts_only_if_that_reaches_the_target(small_disk):
     assert epochs_left(root, "0") == [1, 2, 3, 4]
     prune(root, 'min_free = "2MB"')
     assert epochs_left(root, "0") == [3, 4]
+
+
+def test_lightning_keeps_the_best_by_the_metric_that_it_monitors(root):
+    write(root / "a/version_0/metrics.csv", "step,val_loss,val_score\n7,3,9\n15,1,5\n23,2,6\n")
+    monitor = {
+        "ModelCheckpoint{'monitor': 'val_score', 'mode': 'max', 'every_n_epochs': 1}": {
+            "best_model_path": "/x/epoch=0-step=8.ckpt"
+        }
+    }
+    for epoch in (0, 1, 2):
+        write(
+            root / f"a/version_0/checkpoints/epoch={epoch}-step={8 * epoch + 8}.ckpt",
+            torch_bytes({"callbacks": monitor}),
+            age=HOUR,
+        )
+    assert [item["verdict"] for item in verdicts(root, "keep_last = 1").values()] == ["keep", "trash", "keep"]
+    assert {key: entries(root)["a"]["run"]["best"][key] for key in ("metric", "goal", "value")} == {
+        "metric": "metrics.val_score",
+        "goal": "max",
+        "value": 9,
+    }
+
+
+def test_nothing_is_removed_before_the_results_are_written(root):
+    pycls_run(root, "0", [5, 4])
+    assert "cannot write" in prune(root, "keep_last = 1", "--output", "missing/sweep.json", status=1).stderr
+    assert epochs_left(root, "0") == [1, 2]

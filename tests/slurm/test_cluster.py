@@ -11,7 +11,20 @@ import torch
 
 from collectord.slurm.ask import parse_accounts
 from tests.support import (
-    COLLECTORD, HOUR, append, checkpoint, configure, entries, epochs_left, eventually, pycls_run, set_age, states, torch_bytes, weights, write,
+    COLLECTORD,
+    HOUR,
+    append,
+    checkpoint,
+    configure,
+    entries,
+    epochs_left,
+    eventually,
+    pycls_run,
+    set_age,
+    states,
+    torch_bytes,
+    weights,
+    write,
 )  # fmt: skip
 
 ROW = "echo epoch=1 loss=0.5"

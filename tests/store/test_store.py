@@ -12,7 +12,22 @@ import pytest
 
 from collectord.store.lock import SILENCE, Lock
 from tests.support import (
-    COLLECTORD, append, cli, collect, entries, epoch_lines, epochs_left, launch_lines, need, prune, pycls_run, set_age, states, values, weights, write,
+    COLLECTORD,
+    append,
+    cli,
+    collect,
+    entries,
+    epoch_lines,
+    epochs_left,
+    launch_lines,
+    need,
+    prune,
+    pycls_run,
+    set_age,
+    states,
+    values,
+    weights,
+    write,
 )  # fmt: skip
 
 # Root without the power to ignore permissions.

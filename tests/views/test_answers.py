@@ -115,7 +115,7 @@ def test_untrusted_text_stays_text(root):
     cli("export", root, "--output", "runs.csv")
     with open("runs.csv", newline="") as file:
         row = next(csv.DictReader(file))
-    assert (row["name"][:5], row["params.note"], row["best"]) == ("'=cmd", "'@SUM(1)", "-1")
+    assert (row["name"][:5], row["params.note"], row["best"]) == ("'=cmd", "'@SUM(1)", "-1.0")
     assert not [text for text in ("\x1b", "\x9b", "\x07", "hunter2") if text in said + str(row.values())]
 
 

@@ -41,7 +41,7 @@ def test_it_sorts_filters_and_draws(sample, show):
     page = show(sample("pycls"))
     expect(names(page).first).to_have_text("000006")
     expect(page.locator("#curves .scatterlayer .trace")).to_have_count(5)
-    expect(page.locator("#failures summary")).to_have_text(["nan: 1", "gpu_oom: 1"])
+    expect(page.locator("#failures summary")).to_have_text(["gpu_oom: 1", "nan: 1"])
     for plot in ("#parameters", "#histogram", "#disk-runs"):
         expect(page.locator(f"{plot} .point").first).to_be_visible()
     page.get_by_role("button", name="OPTIM.BASE_LR").click()

@@ -158,13 +158,15 @@ class Disk:
         return folder
 
     def head(self, path: str, size: int, witness: bool = True) -> bytes | None:
+        """The first bytes of a file, or with a negative size the last."""
         status = self.stat(path, witness)
         if status is None or not stat.S_ISREG(status.st_mode):
             return None
         self.restrict(status)
         try:
             with open_regular(self.absolute(path)) as file:
-                return file.read(min(size, status.st_size + 1))
+                offset = max(status.st_size + size, 0) if size < 0 else 0
+                return os.pread(file.fileno(), min(abs(size), status.st_size + 1), offset)
         except FileNotFoundError:
             self.settled = False
         except OSError as error:

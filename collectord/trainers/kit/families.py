@@ -166,9 +166,14 @@ def candidates(folder: Folder, depth: int = 2) -> list[str]:
     return sorted(paths)
 
 
-def guessed(site: Site, paths: Iterable[str], trusted: bool = False) -> tuple[list[Checkpoint], dict[str, str | None]]:
-    """For names that nobody declared. Also gives each family the unit that its name says."""
-    names = {path: path.rpartition("/")[2] for path in paths}
+def guessed(
+    site: Site, paths: Iterable[str], trusted: bool = False, ignoring: str = "$^"
+) -> tuple[list[Checkpoint], dict[str, str | None]]:
+    """For names that nobody declared. Also gives each family the unit that its name says.
+
+    `ignoring` is a pattern for a part of the names that says nothing about their family.
+    """
+    names = {path: re.sub(ignoring, "", path.rpartition("/")[2]) for path in paths}
     parsed = {path: numbered(name, trusted) for path, name in names.items() if not _TEMPORARY.search(name)}
     sizes = Counter(found.family for found in parsed.values() if found)
     checkpoints: list[Checkpoint] = []
@@ -181,7 +186,7 @@ def guessed(site: Site, paths: Iterable[str], trusted: bool = False) -> tuple[li
         elif _ROLLING.fullmatch(stem) or _BEST.fullmatch(stem):
             checkpoints += site.checkpoint(path, "trainer", resumable=not _BEST.fullmatch(stem))
         elif found := parsed[path]:
-            family = path.removesuffix(name) + found.family
+            family = f"{path.rpartition('/')[0]}/{found.family}"
             role: Role = "numbered" if _is_family(found.family, sizes, trusted) else "other"
             checkpoints += site.checkpoint(path, role, family, found.number)
             units[family] = found.unit

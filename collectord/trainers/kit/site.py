@@ -24,6 +24,8 @@ class Site:
         self.contents: dict[str, Contents] = {}
         # What a trainer found while listing logs, and needs again to describe the run.
         self.noted: dict[str, Any] = {}
+        # What a trainer wants back at the next reading, to save itself work. Plain values only.
+        self.remembered: dict[str, Any] = {}
         self._known = known
         self._real_folders: dict[str, str] = {"": disk.root}
         self._heads: dict[str, bytes] = {}

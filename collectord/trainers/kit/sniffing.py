@@ -23,6 +23,8 @@ ROTATION = re.compile(r"(?:\.\d{1,4}|[-.]\d[\d_-]{7,})?(?:\.gz)?$")
 EVENTS = events()
 
 _SNIFF_BYTES = 1 << 14
+_FIRST_LINES = 1 << 10
+_TABLE = re.compile(r"[A-Za-z_][\w/@.-]*(?:[,;\t][\w/@.-]+)+\r?\n\d[-+.\deE]*[,;\t]")
 _LOG_WORD = re.compile(
     r"(?<![a-z])(?:log|logs|metrics?|history|scalars|stats|progress|summary|results?)(?![a-z])|log$", re.I
 )
@@ -54,30 +56,33 @@ def may_be_log(name: str) -> bool:
 
 
 def format_of(disk: Disk, path: str, axis: str | None, text: Format, declared: bool = False) -> Format | None:
-    """`text` is the format for plain logs. A file whose name is doubtful must show a row near its start."""
+    """`text` is the format for plain logs. A file whose name is doubtful must show a row with a position."""
     name = unrotated(path.rpartition("/")[2])
     if is_events(name):
         return EVENTS
     found = _TEXT.match(name)
-    if found is None:
-        return text
-    kind, is_named = found[2].lower(), declared or bool(_LOG_WORD.search(found[1]))
-    if kind == "txt" and (declared or is_surely_log(name)):
-        return text
-    head = sniff(disk, path, _SNIFF_BYTES)
+    kind, is_named = (found[2].lower(), declared or bool(_LOG_WORD.search(found[1]))) if found else ("log", True)
+    is_plain_log = kind in ("log", "txt") and is_named
+    head = sniff(disk, path, _FIRST_LINES if is_plain_log else _SNIFF_BYTES)
     start = head.decode("utf-8-sig", "replace").lstrip()
     if kind in ("csv", "tsv"):
-        is_table = is_named and (
-            declared or not start or any(header_of(line, axis) for line in start.splitlines()[:20])
-        )
-        return table(axis) if is_table or _has_positions(table(axis), head) else None
-    if kind == "json" and (start.startswith("[") or re.match(r'\{\s*"[^"]+"\s*:\s*\[', start)):
-        return history(1) if (is_named and re.search("history|metrics|log", found[1])) or declared else None
-    if kind == "json" and not re.match(r"\{.*\}\s*(?:\n|$)", start):
-        return None
-    if kind != "txt" and is_named and (kind != "json" or _has_positions(text, head) or not start):
-        return console(axis, numbered=kind != "json")
-    return text if (is_named and kind == "txt") or _has_positions(text, head) else None
+        has_header = declared or not start or any(header_of(line, axis) for line in start.splitlines()[:20])
+        return table(axis) if (is_named and has_header) or _has_positions(table(axis), head) else None
+    if kind in ("log", "txt"):
+        # Keras writes its CSV under any name.
+        if _TABLE.match(start) and header_of(start.splitlines()[0], axis):
+            return table(axis)
+        # A script may echo its source before the first row.
+        return text if is_named or _has_positions(text, head) or _has_positions(text, _end_of(disk, path)) else None
+    if re.match(r'\[\s*[{\]]|\{\s*"[^"]+"\s*:\s*\[' if kind == "json" else r"\[\s*\{", start):
+        return history(1) if declared or re.search("history|metrics|log", name) else None
+    if is_named and kind != "json":
+        return console(axis, numbered=True)
+    return console(axis) if start.startswith("{") and _has_positions(console(axis), head) else None
+
+
+def _end_of(disk: Disk, path: str) -> bytes:
+    return (disk.head(path, -_SNIFF_BYTES) or b"").partition(b"\n")[2]
 
 
 def _has_positions(format: Format, head: bytes) -> bool:

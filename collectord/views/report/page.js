@@ -42,13 +42,13 @@ function groups(items, keyOf) {
     if (!found.has(keyOf(item))) found.set(keyOf(item), []);
     found.get(keyOf(item)).push(item);
   }
-  return [...found].sort((a, b) => b[1].length - a[1].length);
+  return [...found].sort((a, b) => b[1].length - a[1].length || (a[0] < b[0] ? -1 : 1));
 }
 
 function draw(target, traces, x, y, layout = {}) {
   const axis = (title, more) => ({ title: { text: label(title) }, automargin: true, gridcolor: "#e8ebef", zeroline: false, exponentformat: "e", ...more });
   Plotly.react(target, traces, {
-    margin: { t: 16, r: 16, b: 48, l: 56 }, font: { family: "system-ui, sans-serif" }, hovermode: "closest", showlegend: false,
+    margin: { t: 32, r: 16, b: 48, l: 56 }, font: { family: "system-ui, sans-serif" }, hovermode: "closest", showlegend: false,
     ...layout, xaxis: axis(x, layout.xaxis), yaxis: axis(y, layout.yaxis),
   }, { responsive: true, displaylogo: false, modeBarButtonsToRemove: ["sendChartToCloud"] });
 }
