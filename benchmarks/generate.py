@@ -28,7 +28,8 @@ def cfg_line(lr: float, epochs: int) -> str:
     cfg["OPTIM"] = {"BASE_LR": lr, "MAX_EPOCH": epochs, **dict(zip(_KEYS, _VALUES, strict=True))}
     # pycls's own config has this word, which makes every cfg line a candidate for masking.
     cfg["VIT"] = {"CLASSIFIER_TYPE": "token", **dict(zip(_KEYS, _VALUES, strict=True))}
-    return f"{_PREAMBLE}[trainer.py: 111]: json_stats: {json.dumps({**cfg, '_type': 'cfg'})}\n[trainer.py: 288]: Start epoch: 1\n"
+    record = json.dumps({**cfg, "_type": "cfg"})
+    return f"{_PREAMBLE}[trainer.py: 111]: json_stats: {record}\n[trainer.py: 288]: Start epoch: 1\n"
 
 
 def epoch_lines(rng: random.Random, epoch: int, epochs: int, train_iters: int, test_iters: int) -> str:

@@ -16,8 +16,9 @@ COLLECTORD = str(Path(sys.executable).with_name("collectord"))
 # A child's peak memory starts at its parent's, so a small process does the starting.
 _LAUNCHER = """
 import os, sys, time
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 started = time.perf_counter()
-pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)])
+pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
 _, status, usage = os.wait4(pid, 0)
 print(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6)
 sys.exit(status != 0)

@@ -65,7 +65,7 @@ class Session:
         self.pool.retire()
 
     def adopt_recipe(self, sweep: Sweep) -> None:
-        """With no settings file, read a sweep as it was last read, so that a side command does not change the metric."""
+        """With no settings file, read a sweep as it was last read, so that its metric stays."""
         sweep.locate()
         sweep.cursors.load()
         index, own = sweep.cursors.index, sweep.settings.recipe
@@ -98,7 +98,8 @@ class Session:
         if len(self.sweeps) > 1:
             paths = ", ".join(sweep.settings.path for sweep in self.sweeps[:5])
             raise SettingsError(
-                f"`{command}` works on one sweep, and the settings hold {len(self.sweeps)} ({paths}); add the PATH of one"
+                f"`{command}` works on one sweep, and the settings hold {len(self.sweeps)} ({paths}); "
+                "add the PATH of one"
             )
         return self.sweeps[0]
 

@@ -117,7 +117,8 @@ def _print_checkpoint(sweep: Sweep, entrants: Sequence[Entrant], metric: Metric,
             if value != (leader := contenders[0]).value:
                 where = f"{metric.unit} {format_position(leader.at)} of {leader.name}"
                 output.warn(
-                    f"a better value, {format_value(leader.value)} at {where}, has no checkpoint; this one has {format_value(value)}"
+                    f"a better value, {format_value(leader.value)} at {where}, has no checkpoint; "
+                    f"this one has {format_value(value)}"
                 )
             # A script needs the exact bytes, and a terminal must not be given them.
             sys.stdout.buffer.write(

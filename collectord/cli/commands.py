@@ -99,115 +99,246 @@ def _group(name: str, help: str, example: str) -> click.Group:
     return group
 
 
-# fmt: off
 _command(
-    collectord, "collect", "collect",
+    collectord,
+    "collect",
+    "collect",
     "Read the sweep once and write sweep.json.\n\nWith [retention] in the settings, it also prunes.",
     "collect ~/sweeps/lr --metric val_loss",
-    PATH, CONFIG, SWEEP_CFG, METRIC, GOAL, SWEEP_JSON, WORKERS, EXECUTOR,
+    PATH,
+    CONFIG,
+    SWEEP_CFG,
+    METRIC,
+    GOAL,
+    SWEEP_JSON,
+    WORKERS,
+    EXECUTOR,
     _flag("--dry-run", "Write sweep.json, but only show what would be removed."),
     _flag("--no-cache", "Read every log from its start."),
 )
 _command(
-    collectord, "run", "run",
-    "Keep collecting and pruning until stopped.\n\nIt shows a live table on a terminal, and prints a line per change elsewhere.",
+    collectord,
+    "run",
+    "run",
+    "Keep collecting and pruning until stopped.\n\nIt shows a live table, or in a pipe a line per change.",
     "run --config sweep.toml",
-    PATH, CONFIG, SWEEP_CFG, METRIC, GOAL, SWEEP_JSON, WORKERS,
+    PATH,
+    CONFIG,
+    SWEEP_CFG,
+    METRIC,
+    GOAL,
+    SWEEP_JSON,
+    WORKERS,
     _flag("--dry-run", "Collect, but remove and submit nothing."),
 )
 _command(
-    collectord, "status", "status",
+    collectord,
+    "status",
+    "status",
     "Show the state of every run, trouble first.\n\nIt never removes anything.",
     "status --state failed,stalled",
-    PATH, CONFIG, SWEEP_CFG, METRIC, GOAL, STATE, JSON,
+    PATH,
+    CONFIG,
+    SWEEP_CFG,
+    METRIC,
+    GOAL,
+    STATE,
+    JSON,
     _flag("--watch", "Keep the table up to date until Ctrl-C."),
-    click.option("--trim", metavar="N|RUN", shell_complete=_complete_run, help="Compare all runs at this progress, or at this run's."),
+    click.option(
+        "--trim",
+        metavar="N|RUN",
+        shell_complete=_complete_run,
+        help="Compare all runs at this progress, or at this run's.",
+    ),
     click.option("--sort", metavar="KEY", default="state", help="state, name, progress, latest, best, or a metric."),
     click.option("--columns", metavar="M,M", multiple=True, help="Add the latest values of these metrics."),
     _flag("--all", "List every run, even if they do not fit the terminal.", "everything"),
 )
 _command(
-    collectord, "show", "show",
+    collectord,
+    "show",
+    "show",
     "Show one run's curves, parameters and checkpoints.",
     "show 000004 ~/sweeps/lr",
-    _targets("RUN [PATH]"), CONFIG, METRIC, GOAL, _flag("--json", "Print the run's sweep.json entry.", "as_json"),
+    _targets("RUN [PATH]"),
+    CONFIG,
+    METRIC,
+    GOAL,
+    _flag("--json", "Print the run's sweep.json entry.", "as_json"),
     _flag("--all", "List every parameter.", "everything"),
 )
 _command(
-    collectord, "best", "best",
+    collectord,
+    "best",
+    "best",
     "Rank the runs by their metric.\n\nDiverged runs never win.",
     'best --group-by lr\n  python evaluate.py "$(collectord best --checkpoint)"',
-    PATH, CONFIG, SWEEP_CFG, METRIC, GOAL, JSON,
-    click.option("--by", type=click.Choice(["best", "last"]), default="best", help="Rank by each run's best value, or its last."),
+    PATH,
+    CONFIG,
+    SWEEP_CFG,
+    METRIC,
+    GOAL,
+    JSON,
+    click.option(
+        "--by", type=click.Choice(["best", "last"]), default="best", help="Rank by each run's best value, or its last."
+    ),
     click.option("--group-by", metavar="P,P", multiple=True, help="Average over the runs that share these parameters."),
     click.option("--top", metavar="N", type=click.IntRange(1), help="Only the first N."),
     _flag("--checkpoint", "Print only the absolute path of the best checkpoint that exists."),
 )
 _command(
-    collectord, "prune", "prune",
+    collectord,
+    "prune",
+    "prune",
     "Apply the retention policy now.",
     "prune --config sweep.toml --dry-run",
-    PATH, CONFIG, SWEEP_CFG, METRIC, GOAL, SWEEP_JSON, WORKERS, DRY_RUN, JSON,
+    PATH,
+    CONFIG,
+    SWEEP_CFG,
+    METRIC,
+    GOAL,
+    SWEEP_JSON,
+    WORKERS,
+    DRY_RUN,
+    JSON,
     _flag("--now", "Delete for good, without the trash."),
     _flag("--debris", "Also clear half-written and temporary checkpoints, in runs that have ended."),
     _flag("--empty-trash", "Also delete all that waits in the trash."),
 )
 _command(
-    collectord, "restore", "restore",
-    "Bring checkpoints back from the trash, and pin them.\n\nName a run or a checkpoint; with neither, it undoes the last prune.",
+    collectord,
+    "restore",
+    "restore",
+    "Bring checkpoints back from the trash, and pin them.\n\nWith nothing named, it undoes the last prune.",
     "restore 000004",
-    _targets("[RUN|CHECKPOINT]... [PATH]"), CONFIG, DRY_RUN, _flag("--list", "Show what is in the trash.", "listing"),
+    _targets("[RUN|CHECKPOINT]... [PATH]"),
+    CONFIG,
+    DRY_RUN,
+    _flag("--list", "Show what is in the trash.", "listing"),
 )
 _command(
-    collectord, "pin", "pins",
+    collectord,
+    "pin",
+    "pins",
     "Protect runs or checkpoints from removal.\n\nWith none named, it lists the pins.",
     "pin logs/000004/checkpoints/model_epoch_0002.pyth",
-    _targets("[RUN|CHECKPOINT]... [PATH]"), CONFIG,
+    _targets("[RUN|CHECKPOINT]... [PATH]"),
+    CONFIG,
 )
 _command(collectord, "unpin", "pins", "Take pins away.", "unpin 000004", _targets("RUN|CHECKPOINT... [PATH]"), CONFIG)
 _command(
-    collectord, "verify", "weights",
+    collectord,
+    "verify",
+    "weights",
     "Check checkpoints for damage and for NaN weights.\n\nIt needs torch, and exits with status 1 if one fails.",
     "verify 000004",
-    _targets("[RUN]... [PATH]"), CONFIG, WORKERS, EXECUTOR, JSON,
+    _targets("[RUN]... [PATH]"),
+    CONFIG,
+    WORKERS,
+    EXECUTOR,
+    JSON,
 )
 _command(
-    collectord, "slim", "weights",
+    collectord,
+    "slim",
+    "weights",
     "Drop optimizer state from done runs' checkpoints.\n\nIt needs torch. The originals go to the trash.",
     "slim --dry-run",
-    _targets("[RUN]... [PATH]"), CONFIG, WORKERS, EXECUTOR, DRY_RUN,
+    _targets("[RUN]... [PATH]"),
+    CONFIG,
+    WORKERS,
+    EXECUTOR,
+    DRY_RUN,
 )
 _command(
-    collectord, "export", "export",
+    collectord,
+    "export",
+    "export",
     "Write the sweep as CSV, JSON Lines or Parquet.\n\nThe file's ending chooses the format.",
     "export --output runs.csv",
-    PATH, CONFIG, SWEEP_CFG, METRIC, GOAL, OUTPUT,
-    click.option("--table", type=click.Choice(["runs", "values"]), default="runs", help="One row per run, or one per logged value."),
+    PATH,
+    CONFIG,
+    SWEEP_CFG,
+    METRIC,
+    GOAL,
+    OUTPUT,
+    click.option(
+        "--table",
+        type=click.Choice(["runs", "values"]),
+        default="runs",
+        help="One row per run, or one per logged value.",
+    ),
 )
 _command(
-    collectord, "report", "export",
-    "Write one HTML file that works offline.", "report --output sweep.html",
-    PATH, CONFIG, SWEEP_CFG, METRIC, GOAL, OUTPUT,
+    collectord,
+    "report",
+    "export",
+    "Write one HTML file that works offline.",
+    "report --output sweep.html",
+    PATH,
+    CONFIG,
+    SWEEP_CFG,
+    METRIC,
+    GOAL,
+    OUTPUT,
 )
 _command(
-    collectord, "init", "init",
-    "Write a commented sweep.toml for what is detected.", "init ~/sweeps/lr",
-    PATH, click.option("--output", "-o", "--config", metavar="FILE", default="sweep.toml", help="Where to write it; - prints it."),
+    collectord,
+    "init",
+    "init",
+    "Write a commented sweep.toml for what is detected.",
+    "init ~/sweeps/lr",
+    PATH,
+    click.option(
+        "--output", "-o", "--config", metavar="FILE", default="sweep.toml", help="Where to write it; - prints it."
+    ),
     _flag("--force", "Replace a file that exists."),
 )
 _command(collectord, "demo", "demo", "Try it all on a small live sweep in a temporary folder.", "demo")
 
 _jobs = _group("jobs", "Submit, cancel and reset the sweep's Slurm jobs.", "jobs cancel --state diverged")
 _ACTING = (CONFIG, YES, DRY_RUN)
-_command(_jobs, "submit", "jobs", "Submit each declared run that is new or was reset.", "jobs submit --dry-run", _targets("[RUN]... [PATH]"), *_ACTING)
-_command(_jobs, "cancel", "jobs", "Cancel the sweep's jobs: all, or by run or state.", "jobs cancel --state diverged", _targets("[RUN]... [PATH]"), STATE, *_ACTING)
-_command(_jobs, "reset", "jobs", "Forget failed jobs, so that the next submit resumes them.", "jobs reset --yes", _targets("[RUN]... [PATH]"), STATE, *_ACTING)
+_command(
+    _jobs,
+    "submit",
+    "jobs",
+    "Submit each declared run that is new or was reset.",
+    "jobs submit --dry-run",
+    _targets("[RUN]... [PATH]"),
+    *_ACTING,
+)
+_command(
+    _jobs,
+    "cancel",
+    "jobs",
+    "Cancel the sweep's jobs: all, or by run or state.",
+    "jobs cancel --state diverged",
+    _targets("[RUN]... [PATH]"),
+    STATE,
+    *_ACTING,
+)
+_command(
+    _jobs,
+    "reset",
+    "jobs",
+    "Forget failed jobs, so that the next submit resumes them.",
+    "jobs reset --yes",
+    _targets("[RUN]... [PATH]"),
+    STATE,
+    *_ACTING,
+)
 _command(_jobs, "gc", "jobs", "Cancel the jobs of runs that have left the grid.", "jobs gc", PATH, *_ACTING)
 
 _service = _group("service", "Run the daemon as a systemd user service.", "service install --config sweep.toml")
 _command(
-    _service, "install", "service",
-    "Write the user unit for these settings and this host.", "service install --config sweep.toml",
-    PATH, CONFIG, click.option("--name", default="collectord", help="The unit's name."), _flag("--dry-run", "Only print the unit."),
+    _service,
+    "install",
+    "service",
+    "Write the user unit for these settings and this host.",
+    "service install --config sweep.toml",
+    PATH,
+    CONFIG,
+    click.option("--name", default="collectord", help="The unit's name."),
+    _flag("--dry-run", "Only print the unit."),
 )
-# fmt: on

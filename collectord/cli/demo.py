@@ -79,7 +79,8 @@ def demo() -> None:
         config = Path(temporary, "sweep.toml")
         config.write_text(_SETTINGS)
         output.say(
-            "Five toy runs: one diverges, one crashes and one resumes. The daemon keeps\nthe last two checkpoints of each, and the best.\n"
+            "Five toy runs: one diverges, one crashes and one resumes. The daemon keeps\n"
+            "the last two checkpoints of each, and the best.\n"
         )
         jobs = _Jobs(Path(temporary, "sweep"))
         try:

@@ -127,7 +127,8 @@ def submit(words: Sequence[str], config: str | None, yes: bool, dry_run: bool) -
         for run in runs:
             if run.job_id is None and (submission := sweep.ledger.get(run.name)) and submission.is_in_doubt:
                 output.warn(
-                    f"{run.name} is left out: an earlier submission was cut short, and may have made a job. If not, `jobs reset` it."
+                    f"{run.name} is left out: an earlier submission was cut short, and may have made a job. "
+                    "If not, `jobs reset` it."
                 )
         launches = [jobs.launch_of(sweep, run.name) for run in jobs.to_submit(sweep, runs)]
         return [_Step(launch.run, shlex.join(launch.arguments), partial(start, launch)) for launch in launches]

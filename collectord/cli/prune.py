@@ -18,7 +18,8 @@ def prune(dry_run: bool, as_json: bool, now: bool, debris: bool, empty_trash: bo
             warnings = [*filter(None, [metric_complaint(sweep)]), *result.errors]
             if sweep.settings.policy is None and not (debris or empty_trash):
                 warnings.append(
-                    f"{sweep.settings.path} has no [retention] table, so nothing is removed. `collectord init` writes one to edit."
+                    f"{sweep.settings.path} has no [retention] table, so nothing is removed. "
+                    "`collectord init` writes one to edit."
                 )
             if pruned:
                 warnings += [*pruned.plan.unmet_budgets, *pruned.plan.notes, *pruned.failures]

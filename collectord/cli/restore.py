@@ -101,6 +101,7 @@ def _restore(session: Session, sweep: Sweep, items: Sequence[Record]) -> int:
             session.adopt_recipe(sweep)
             make_pass(sweep, session.services, Request(thorough=True))
     output.say(
-        f"Restored and pinned {counted(len(restored), 'checkpoint')} ({format_size(sum(item.size for item in restored))})."
+        f"Restored and pinned {counted(len(restored), 'checkpoint')} "
+        f"({format_size(sum(item.size for item in restored))})."
     )
     return int(len(restored) < len(items))

@@ -69,6 +69,7 @@ def install(path: str | None, config: str | None, name: str, dry_run: bool) -> N
     say(f"  systemctl --user daemon-reload\n  systemctl --user enable --now {name}")
     if not os.path.exists(f"/var/lib/systemd/linger/{getpass.getuser()}"):
         warn(
-            "lingering is off, so the service will stop when you log out. Run `loginctl enable-linger`, or ask an administrator to."
+            "lingering is off, so the service will stop when you log out. "
+            "Run `loginctl enable-linger`, or ask an administrator to."
         )
     return None

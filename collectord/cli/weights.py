@@ -80,7 +80,8 @@ def verify(words: Sequence[str], as_json: bool, **options: Any) -> int:
             for r in results
         )
         output.say(
-            f"{counted(len(results), 'checkpoint')}: {', '.join(f'{count} {verdict}' for verdict, count in counts.items())}."
+            f"{counted(len(results), 'checkpoint')}: "
+            f"{', '.join(f'{count} {verdict}' for verdict, count in counts.items())}."
         )
     return int(counts["ok"] < len(results))
 
@@ -114,6 +115,7 @@ def slim(words: Sequence[str], dry_run: bool, **options: Any) -> int:
             output.say(f"Dry run: would try to slim {counted(count, 'checkpoint')}.")
         else:
             output.say(
-                f"Slimmed {counted(count, 'checkpoint')} by {format_size(saved)}. Freed 0 B now; {format_size(originals)} of originals waits in the trash."
+                f"Slimmed {counted(count, 'checkpoint')} by {format_size(saved)}. "
+                f"Freed 0 B now; {format_size(originals)} of originals waits in the trash."
             )
         return int(session.has_failed)

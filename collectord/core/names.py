@@ -17,121 +17,20 @@ _SYNONYMS = {
     "losses": "loss",
 }
 _LOWER_IS_BETTER = frozenset(
-    [
-        "loss",
-        "err",
-        "ppl",
-        "perplexity",
-        "wer",
-        "cer",
-        "eer",
-        "der",
-        "mse",
-        "mae",
-        "rmse",
-        "nll",
-        "fid",
-        "bpb",
-        "bpc",
-        "bpd",
-        "lpips",
-        "mape",
-    ]
+    "loss err ppl perplexity wer cer eer der mse mae rmse nll fid bpb bpc bpd lpips mape".split()
 )
 _HIGHER_IS_BETTER = frozenset(
-    [
-        "acc",
-        "f1",
-        "auc",
-        "auroc",
-        "bleu",
-        "rouge",
-        "rougel",
-        "map",
-        "ap",
-        "miou",
-        "iou",
-        "dice",
-        "psnr",
-        "ssim",
-        "sdr",
-        "snr",
-        "precision",
-        "prec",
-        "recall",
-        "reward",
-        "top",
-        "ndcg",
-        "mrr",
-        "em",
-    ]
+    "acc f1 auc auroc bleu rouge rougel map ap miou iou dice psnr ssim sdr snr precision prec recall reward "
+    "top ndcg mrr em".split()
 )
 _QUALIFIERS = frozenset(
-    [
-        "train",
-        "val",
-        "test",
-        "total",
-        "lm",
-        "avg",
-        "mean",
-        "running",
-        "batch",
-        "step",
-        "epoch",
-        "iter",
-        "inner",
-        "ema",
-        "overall",
-        "values",
-    ]
+    "train val test total lm avg mean running batch step epoch iter inner ema overall values".split()
 )
 # With one of these, `loss` names a setting or a record so far, not the measurement.
-_DERIVED = frozenset(
-    [
-        "scale",
-        "scaler",
-        "weight",
-        "weights",
-        "coef",
-        "factor",
-        "lambda",
-        "best",
-        "min",
-        "max",
-        "std",
-        "var",
-        "neg",
-        "negative",
-    ]
-)
+_DERIVED = frozenset("scale scaler weight weights coef factor lambda best min max std var neg negative".split())
 _BOOKKEEPING = frozenset(
-    [
-        "time",
-        "timestamp",
-        "wall",
-        "walltime",
-        "elapsed",
-        "duration",
-        "eta",
-        "date",
-        "runtime",
-        "dt",
-        "sec",
-        "second",
-        "seconds",
-        "ms",
-        "speed",
-        "throughput",
-        "mem",
-        "memory",
-        "ram",
-        "rank",
-        "pid",
-        "wps",
-        "ups",
-        "fps",
-    ]
+    "time timestamp wall walltime elapsed duration eta date runtime dt sec second seconds ms speed throughput "
+    "mem memory ram rank pid wps ups fps tps mfu tflops".split()
 )
 
 
@@ -174,4 +73,4 @@ def is_held_out(name: str) -> bool:
 @lru_cache(maxsize=8192)
 def is_bookkeeping(name: str) -> bool:
     """Clocks and gauges differ between ranks and between the rows of one step, so they prove no restart."""
-    return bool(words(name) & _BOOKKEEPING) and not is_measurement(name)
+    return bool(words(name) & _BOOKKEEPING or words(name) == {"step", "avg"}) and not is_measurement(name)

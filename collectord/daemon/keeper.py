@@ -90,7 +90,7 @@ class Keeper(threading.Thread):
             self.busy_since = None
             self.has_tried.set()
             ended = time.monotonic()
-            self._stopping.wait(min(delay, 0.1 if was_first else rest_after(ended - started)))
+            self._stopping.wait(min(delay, 0.1 if was_first else rest_after(ended - started, len(self._reported))))
             if self._wake.wait(max(ended + delay - time.monotonic(), 0)):
                 # Let a burst of writes finish.
                 self._stopping.wait(0.1)

@@ -11,9 +11,11 @@ ENDED_ROUND = 300.0
 SMALL_SWEEP = 200
 # sweep.json is rewritten at most at this average rate.
 BYTES_PER_SECOND = 3e6
+# Events are acted on once a second in a sweep of this many runs, and less often in a larger one.
+RUNS_PER_SECOND = 2000
 # A plan that took t seconds of CPU is made again after this many times t: if runs changed, and if none did.
-_PLAN_REST = 40
-_IDLE_PLAN_REST = 400
+_PLAN_REST = 80
+_IDLE_PLAN_REST = 800
 
 
 class Timetable:
@@ -48,6 +50,6 @@ class Timetable:
         self.plan_at = min(self.plan_at, self._plan_not_before)
 
 
-def rest_after(seconds: float) -> float:
-    """How long events must wait after a pass that took this long."""
-    return max(min(20 * seconds, 0.8), 4 * seconds, 0.1)
+def rest_after(seconds: float, runs: int) -> float:
+    """How long events must wait after a pass that took this long. Every pass costs a little for each run."""
+    return max(min(20 * seconds, 0.8), 4 * seconds, runs / RUNS_PER_SECOND, 0.1)

@@ -28,7 +28,8 @@ _N = "\0"
 _PHASE = r"(?:train(?:ing)?|val(?:id(?:ation)?)?|eval(?:uation)?|dev|test(?:ing)?)"
 _COUNT = rf"(?P<at>{_N}(?:,{_N})*)(?:\s*(?:/|of)\s*(?P<total>{_N}(?:,{_N})*))?"
 _COUNTER = re.compile(
-    r"(?<![A-Za-z_/-])(?<![A-Za-z]\.)(?P<name>epoch|ep|(?:global[_ ]|train_)?steps?|iteration|iters?|itr|it|num_updates|batch{extra})"
+    r"(?<![A-Za-z_/-])(?<![A-Za-z]\.)"
+    r"(?P<name>epoch|ep|(?:global[_ ]|train_)?steps?|iteration|iters?|itr|it|num_updates|batch{extra})"
     rf"(?:\((?:{_PHASE})\))?\s*[=:#]?\s*[\[(]?\s*{_COUNT}(?![:A-Za-z]{_N})"
     rf"(?:\]?\s*\[\s*(?P<inner>{_N})\s*/\s*{_N}\s*[\](])?",
     re.IGNORECASE,

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 
 import msgspec
 
@@ -10,18 +9,18 @@ from collectord.config.settings import Recipe
 from collectord.core.errors import CollectordError, SettingsError
 from collectord.core.runs import RunRef
 from collectord.core.text import suggestion
+from collectord.reading.loose_logs import file_run, separate_runs, with_strays
 from collectord.store.cursors import Census
 from collectord.trainers import all_trainers
 from collectord.trainers.kit import families
 from collectord.trainers.kit.disk import Disk, Folder
-from collectord.trainers.kit.outputs import CONSOLE_NAME, OUTPUT_FOLDER, job_of
+from collectord.trainers.kit.outputs import CONSOLE_NAME, OUTPUT_FOLDER
 from collectord.trainers.kit.sniffing import (
     LAUNCH_FOLDER,
     PART,
     has_logs,
+    has_rows,
     is_surely_log,
-    may_be_log,
-    unrotated,
 )
 
 MAX_DEPTH = 8
@@ -32,12 +31,7 @@ _NEVER_RUNS = re.compile(
 )
 _REPOSITORY = frozenset({".git", "setup.py", "pyproject.toml", "pyvenv.cfg", "conda-meta", "__init__.py"})
 _MEDIA = re.compile(r"\.(?:jpe?g|png|wav|flac|mp[34]|npy|tfrecord|parquet|arrow|tiff?|webp|ogg)$", re.IGNORECASE)
-_USUAL_LOG = re.compile(
-    r"(?<![a-z])(?:train\w*|log|logs|std(?:out|err)|out|output|err|error|main|run|eval|test|val\w*|metrics|summary"
-    r"|rank|worker|debug|console|history|results?|progress|stats|exp|nohup|job|slurm|scalars)(?![a-z])",
-    re.IGNORECASE,
-)
-_SETTING_IN_NAME = re.compile(r"=|(?<![a-z])(?:lr|seed|wd|bs|fold)[-_]?\d", re.IGNORECASE)
+_CONFIG = re.compile(r"\.(?:ya?ml|json|sh|toml)$")
 _DATASET_AFTER = 20
 
 NOTHING_FOUND = """no {what} found in {root}. Looked, up to {depth} folders deep, for:
@@ -76,7 +70,7 @@ def discover(root: str, recipe: Recipe) -> Census:
     if walk.disk.errors:
         raise CollectordError(f"{root}: {walk.disk.errors[0].removeprefix('.: ')}")
     refs = walk.declared(top) if recipe.layout.runs else walk.runs_in(top, 0)
-    refs = walk.with_strays(walk.with_pending(refs))
+    refs = with_strays(walk.with_pending(refs), walk.strays)
     named = [ref if ref.name else msgspec.structs.replace(ref, name=os.path.basename(root)) for ref in refs]
     unique = {ref.name: ref for ref in named}
     return Census(
@@ -93,7 +87,7 @@ class _Walk:
         self.trainers = [t for t in all_trainers().values() if recipe.trainer in ("auto", t.name)]
         self.link_targets: list[str] = []
         # Job outputs outside any run, and folders that may be runs not yet started.
-        self._strays: list[str] = []
+        self.strays: list[str] = []
         self._empty: list[str] = []
         self._followed: set[str] = set()
 
@@ -106,57 +100,58 @@ class _Walk:
                 seen.add(real)
                 parent = self.disk.folder(path.rpartition("/")[0])
                 is_file = path.rpartition("/")[2] in parent.files
-                refs.append(_file_run(parent, [path]) if is_file else RunRef(path, path))
+                refs.append(file_run(parent, [path]) if is_file else RunRef(path, path))
         return refs
 
     def runs_in(self, folder: Folder, depth: int) -> list[RunRef]:
+        refs = self._claimed(folder)
+        if refs is None:
+            return self._unclaimed(folder, depth)
+        if depth == 0 and [ref.folder for ref in refs if not ref.detached] == [""]:
+            # One stray file must not make a run of a folder that is full of runs.
+            others = [ref for ref in self._runs_below(folder, depth) if not _is_part(folder, ref, True)]
+            return others if len(others) > 1 else refs
+        return refs
+
+    def _claimed(self, folder: Folder) -> list[RunRef] | None:
+        """The runs of a folder that a trainer knows by its layout."""
         for trainer in self.trainers:
             if trainer.find and (refs := trainer.find(folder)) is not None:
-                self._note_container(folder)
-                for name in filter(OUTPUT_FOLDER.match, folder.folders):
-                    self._note_container(folder.child(name))
+                if any(ref.folder != folder.path or ref.detached for ref in refs):
+                    for container in (folder, *map(folder.child, filter(OUTPUT_FOLDER.match, folder.folders))):
+                        self._note_container(container)
                 return refs
-        if any(trainer.holds_run and trainer.holds_run(folder) for trainer in self.trainers):
-            return [self._run(folder)]
-        if (
-            depth
-            and not _REPOSITORY.isdisjoint(folder.files | folder.folders)
-            and not any(map(is_surely_log, folder.files))
-        ):
+            if trainer.holds_run and trainer.holds_run(folder):
+                return [self._run(folder, is_sure=True)]
+        return None
+
+    def _unclaimed(self, folder: Folder, depth: int) -> list[RunRef]:
+        is_logged = any(map(is_surely_log, folder.files)) or any(map(folder.glob, self.layout.logs))
+        if depth and not is_logged and not _REPOSITORY.isdisjoint(folder.files | folder.folders):
             self.disk.forget(folder.path)
             return []
-        saves = any(map(families.is_checkpoint_name, folder.files)) or any(
-            families.NUMBERED_FOLDER.match(name) and not has_logs(folder.child(name))
-            for name in sorted(folder.folders)[:2]
-        )
-        is_logged = bool(self.layout.logs and any(map(folder.glob, self.layout.logs))) or any(
-            map(is_surely_log, folder.files)
-        )
+        saves = _holds_checkpoints(folder)
         if depth and saves and is_logged:
-            return [self._run(folder)]
+            return [self._run(folder, is_sure=True)]
         below = self._runs_below(folder, depth)
         is_logged = is_logged or (not below and has_logs(folder))
         stores = saves or any(map(families.CHECKPOINT_FOLDER.match, folder.folders))
-        if below and not all(self._is_part(folder, ref, is_logged or stores) for ref in below):
+        if not all(ref.trainer is None and _is_part(folder, ref, is_logged or stores) for ref in below):
             self._note_container(folder)
-            return below + ([RunRef(folder.path, folder.path)] if saves and is_logged and depth else [])
-        if not below and not stores and (files := _separate_runs(folder)):
+            return below + [RunRef(folder.path, folder.path)] * bool((depth or stores) and has_rows(folder))
+        if not below and not stores and (files := separate_runs(folder)):
             return files
-        if below or is_logged or any(families.numbered(name) for name in folder.files | folder.folders if saves):
-            return [self._run(folder)]
+        if below or is_logged or (saves and any(map(families.numbered, folder.files | folder.folders))):
+            return [self._run(folder, is_sure=stores)]
         self._note_container(folder)
-        if (
-            depth
-            and not folder.folders - {"checkpoints"}
-            and all(re.search(r"\.(?:ya?ml|json|sh|toml)$", n) for n in folder.files)
-        ):
+        if depth and not folder.folders - {"checkpoints"} and all(map(_CONFIG.search, folder.files)):
             self._empty.append(folder.path)
         return []
 
-    def _run(self, folder: Folder) -> RunRef:
-        """From here on the run has witnesses of its own."""
+    def _run(self, folder: Folder, is_sure: bool) -> RunRef:
+        """From here on the run has witnesses of its own. One that may yet turn out to hold runs stays watched."""
         if folder.path:
-            self.disk.forget(folder.path)
+            self.disk.forget(folder.path, but_folders=not is_sure)
         return RunRef(folder.path, folder.path)
 
     def _runs_below(self, folder: Folder, depth: int) -> list[RunRef]:
@@ -173,17 +168,9 @@ class _Walk:
             elif OUTPUT_FOLDER.match(name) and not child.folders:
                 outputs.append(child)
             elif families.CHECKPOINT_FOLDER.match(name) or families.NUMBERED_FOLDER.match(name):
-                found = self.runs_in(child, depth + 1)
-                refs += [
-                    ref
-                    for ref in found
-                    if ref.trainer
-                    or has_logs(self.disk.folder(ref.folder))
-                    or (ref.folder.count("/") > child.path.count("/") and self._holds_run(ref))
-                ]
+                refs += [ref for ref in self.runs_in(child, depth + 1) if self._is_more_than_weights(ref, child)]
             else:
-                found = self.runs_in(child, depth + 1)
-                refs += found
+                refs += (found := self.runs_in(child, depth + 1))
                 barren += not found and any(map(_MEDIA.search, child.files))
                 if barren >= _DATASET_AFTER and not refs:
                     break
@@ -194,12 +181,12 @@ class _Walk:
                 refs += self.runs_in(child, depth + 1)
         return refs
 
-    def _holds_run(self, ref: RunRef) -> bool:
+    def _is_more_than_weights(self, ref: RunRef, store: Folder) -> bool:
         """Below models/ or checkpoints/ there may be whole runs, and not only the weights of one."""
-        folder = self.disk.folder(ref.folder)
-        return not families.NUMBERED_FOLDER.match(folder.name) and any(
-            t.holds_run and t.holds_run(folder) for t in self.trainers
-        )
+        folder = Disk(self.disk.root).folder(ref.folder)
+        is_inner = folder.path != store.path and not families.NUMBERED_FOLDER.match(folder.name)
+        is_claimed = is_inner and any(trainer.holds_run and trainer.holds_run(folder) for trainer in self.trainers)
+        return bool(ref.trainer) or is_claimed or has_logs(folder)
 
     def _is_new(self, folder: Folder, name: str) -> bool:
         """A link is followed only out of the sweep, and only once, so no run counts twice."""
@@ -211,19 +198,8 @@ class _Walk:
         self._followed.add(real)
         return True
 
-    @staticmethod
-    def _is_part(folder: Folder, ref: RunRef, has_own_files: bool) -> bool:
-        names = ref.folder.removeprefix(folder.path).strip("/").split("/")
-        if ref.trainer or ref.detached:
-            return False
-        if all(PART.match(name) or OUTPUT_FOLDER.match(name) for name in names):
-            return True
-        # runs/Dec25_05-16-20_host is one launch of the folder's run, if the folder has anything else of one.
-        is_launch = all(PART.match(name) or LAUNCH_FOLDER.match(name) or name == "runs" for name in names)
-        return is_launch and (has_own_files or bool(folder.path and names[0] == "runs"))
-
     def _note_container(self, folder: Folder) -> None:
-        self._strays += [folder / name for name in folder.files if CONSOLE_NAME.search(name)]
+        self.strays += [folder / name for name in folder.files if CONSOLE_NAME.search(name)]
         self.link_targets += [os.path.realpath(self.disk.absolute(folder / name)) for name in sorted(folder.links)]
 
     def with_pending(self, refs: list[RunRef]) -> list[RunRef]:
@@ -249,50 +225,21 @@ class _Walk:
         ]
         return refs + pending
 
-    def with_strays(self, refs: list[RunRef]) -> list[RunRef]:
-        """Give an output to the one run that has its name, or its job id, in its path."""
-        if not self._strays:
-            return refs
-        owners: dict[str, list[int]] = {}
-        for index, ref in enumerate(refs):
-            for part in set(ref.name.split("/")):
-                owners.setdefault(part, []).append(index)
-        for path in sorted(set(self._strays)):
-            name = path.rpartition("/")[2]
-            stem, job = name.rpartition(".")[0], job_of(name)
-            keys = [stem, *([job, stem.removesuffix(job).rstrip("-_.")] if job else [])]
-            matches = next((owners[key] for key in keys if key in owners and (len(key) > 3 or not key.isdigit())), [])
-            if len(matches) == 1 and refs[matches[0]].folder != path.rpartition("/")[0]:
-                ref = refs[matches[0]]
-                refs[matches[0]] = msgspec.structs.replace(ref, outputs=(*ref.outputs, path))
-        return refs
+
+def _holds_checkpoints(folder: Folder) -> bool:
+    numbered = sorted(filter(families.NUMBERED_FOLDER.match, folder.folders))[:2]
+    return any(map(families.is_checkpoint_name, folder.files)) or any(
+        not has_logs(folder.child(name)) for name in numbered
+    )
 
 
-def _file_run(folder: Folder, paths: list[str]) -> RunRef:
-    name = unrotated(paths[0].rpartition("/")[2])
-    return RunRef(folder / (name.rpartition(".")[0] or name), folder.path, outputs=tuple(paths), detached=True)
-
-
-def _separate_runs(folder: Folder) -> list[RunRef]:
-    """One log per run, side by side: the tasks of an array, or files named for their settings."""
-    groups: dict[str, list[str]] = {}
-    for name in sorted(folder.files):
-        if ".tfevents." not in name and (is_surely_log(name) or may_be_log(name)):
-            groups.setdefault(unrotated(name).rpartition(".")[0], []).append(folder / name)
-    jobs = {stem: job_of(paths[0].rpartition("/")[2]) for stem, paths in groups.items()}
-    tasks = Counter(job.partition("_")[2] for job in set(jobs.values()) if job and "_" in job)
-    if len(tasks) > 1:
-        groups = {stem: paths for stem, paths in groups.items() if jobs[stem]}
-    elif (
-        any(jobs.values())
-        or any(
-            (_USUAL_LOG.search(stem) and not _SETTING_IN_NAME.search(stem)) or LAUNCH_FOLDER.match(stem)
-            for stem in groups
-        )
-        or not all(
-            any(is_surely_log(path.rpartition("/")[2]) for path in paths) or _SETTING_IN_NAME.search(stem)
-            for stem, paths in groups.items()
-        )
-    ):
-        return []
-    return [_file_run(folder, paths) for paths in groups.values()] if len(groups) > 1 else []
+def _is_part(folder: Folder, ref: RunRef, has_own_files: bool) -> bool:
+    """Whether what looks like a run, such as tb/, is only a part of the run in `folder`."""
+    names = ref.folder.removeprefix(folder.path).strip("/").split("/")
+    if ref.detached:
+        return False
+    if all(PART.match(name) or OUTPUT_FOLDER.match(name) for name in names):
+        return True
+    # runs/Dec25_05-16-20_host is one launch of the folder's run, if the folder has anything else of one.
+    is_launch = all(PART.match(name) or LAUNCH_FOLDER.match(name) or name == "runs" for name in names)
+    return is_launch and (has_own_files or bool(folder.path and names[0] == "runs"))

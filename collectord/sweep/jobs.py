@@ -15,7 +15,10 @@ from collectord.store.ledger import Submission, save_ledger
 from collectord.sweep.grid import filled, grid_runs
 from collectord.sweep.sweep import Sweep
 
-NO_COMMAND = 'jobs.submit is not set. Under [jobs] in sweep.toml, add for example submit = ["sbatch", "--parsable", "train.sh", "{args}"]'
+NO_COMMAND = (
+    "jobs.submit is not set. Under [jobs] in sweep.toml, add for example "
+    'submit = ["sbatch", "--parsable", "train.sh", "{args}"]'
+)
 RESUBMITTED_CAUSES = ("time_limit", "preempted", "node_failure")
 
 

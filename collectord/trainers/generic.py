@@ -112,7 +112,7 @@ def _pieces(site: Site, path: str, base: str, format: Format) -> list[Log]:
     # train.csv and val.csv can both have a column called loss.
     phase = _PHASE.match(base) if not format.is_console or base.endswith("jsonl") else None
     for log in logs:
-        log.stream = phase[0] if phase else None
+        log.stream = phase[0] if phase and phase[0] != "training" else None
     return logs
 
 

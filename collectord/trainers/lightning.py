@@ -26,7 +26,8 @@ _OWN = re.compile(r"last(?:-v\d+)?\.ckpt|hpc_ckpt_\d+\.ckpt")
 _MONITOR = re.compile(r"\w*Checkpoint\{'monitor': '([^']+)', 'mode': '(min|max)'")
 _CONSOLE = markers(
     launch=rb"GPU available: ",
-    finish=rb"`Trainer\.fit` stopped: (?:`max_epochs=(?P<epoch>\d{1,9})`|`max_steps=(?P<step>\d{1,15})`)?|Signaling Trainer to stop",
+    finish=rb"`Trainer\.fit` stopped: (?:`max_epochs=(?P<epoch>\d{1,9})`|`max_steps=(?P<step>\d{1,15})`)?"
+    rb"|Signaling Trainer to stop",
 )
 _EVENTS = events()
 
@@ -47,7 +48,10 @@ def _versions(folder: Folder) -> list[Folder]:
 
 
 def _find(folder: Folder) -> list[RunRef] | None:
-    """Versions with different hyperparameters are different runs that share a folder."""
+    """Versions with different hyperparameters are different runs that share a folder.
+
+    One can appear at any time, so even a folder with a single run is claimed here and stays watched.
+    """
     versions = _versions(folder)
     groups: dict[bytes, list[str]] = {}
     if len(versions) > 1:
@@ -56,7 +60,7 @@ def _find(folder: Folder) -> list[RunRef] | None:
             key = folder.disk.head(version / "hparams.yaml", 1 << 20) or key
             groups.setdefault(key, []).append(version.path)
     if len(groups) < 2:
-        return None
+        return [RunRef(folder.path, folder.path, "lightning")] if versions else None
     return [RunRef(paths[0], folder.path, "lightning", declared="\0".join(paths)) for paths in groups.values()]
 
 

@@ -92,6 +92,7 @@ def closing_line(runs: Sequence[Run]) -> str:
     done, total = sum(p.done for p in progress), sum(p.total or 0 for p in progress)
     planned = "?" if any(p.total is None and p.done for p in progress) else format_position(total)
     return (
-        f"Status: jobs_started={len(started)}/{len(runs)}, jobs_done={sum(run.state == 'done' for run in runs)}/{len(runs)}, "
+        f"Status: jobs_started={len(started)}/{len(runs)}, "
+        f"jobs_done={sum(run.state == 'done' for run in runs)}/{len(runs)}, "
         f"{unit}s_done={format_position(done)}/{planned}"
     )

@@ -38,7 +38,8 @@ def verdict_lines(verdicts: Sequence[Verdict], width: int | None, within: str = 
 
 
 def removal(verdict: Verdict) -> str:
-    return f"{verdict.checkpoint.path}: {'deleted' if verdict.action == 'delete' else 'moved to the trash'}: {'; '.join(verdict.reasons)}"
+    fate = "deleted" if verdict.action == "delete" else "moved to the trash"
+    return f"{verdict.checkpoint.path}: {fate}: {'; '.join(verdict.reasons)}"
 
 
 def summary(pruned: Pruned) -> str:

@@ -186,7 +186,7 @@ def test_a_record_past_a_limit_is_skipped_and_reported(root, record, limit):
 def test_values_that_strict_json_cannot_hold(root):
     lines = [
         '{"step": 1, "loss": 1e999}',
-        '{"step": 2, "loss": NaN, "n": %d, "s": "\\ud800"}' % 10**30,
+        '{"step": 2, "loss": NaN, "n": 1000000000000000000000000000000, "s": "\\ud800"}',
         '{"step": 3, "loss": -Infinity}',
     ]
     entry, _ = read(root, {"metrics.jsonl": "\n".join([*lines, ""])})

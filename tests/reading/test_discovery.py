@@ -144,3 +144,24 @@ total = 20"""
     cli("collect", "--config", configure(root, layout))
     run = entries(root)["x/1"]["run"]
     assert (run["state"], run["best"]["checkpoint"]) == ("done", "x/1/snaps/s-20.model")
+
+
+def test_a_folder_that_turns_out_to_hold_runs(root):
+    write(root / "group/launch.log", "submitting\n")
+    assert list(collect(root)) == ["group"]
+    (root / "group/a").mkdir()
+    collect(root)
+    write(root / "group/a/train.log", ROW)
+    assert list(collect(root)) == ["group/a"]
+
+
+def test_a_run_is_not_hidden_by_a_log_below_it_nor_a_sweep_by_a_file_in_it(root):
+    assert names(root, ["a/train.log", "a/probe/eval.log", "b/train.log", "exp.log"]) == ["a", "a/probe", "b"]
+
+
+def test_a_later_lightning_version_can_split_a_run(root):
+    for version in (0, 1):
+        write(root / f"a/lightning_logs/version_{version}/metrics.csv", "step,val_loss\n1,1\n")
+        collect(root)
+        write(root / f"a/lightning_logs/version_{version}/hparams.yaml", f"lr: {version}\n")
+        assert len(collect(root)) == version + 1

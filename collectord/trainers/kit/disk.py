@@ -88,11 +88,14 @@ class Disk:
     def witness(self, path: str, status: os.stat_result | None) -> None:
         self._stamps.setdefault(path, stamp_of(status) if status else ABSENT)
 
-    def forget(self, folder: str) -> None:
-        """Stop depending on a folder and all below it."""
+    def forget(self, folder: str, but_folders: bool = False) -> None:
+        """Stop depending on a folder and all below it, which must be the last that were looked at."""
+        kept = []
         while self._stamps and (last := next(reversed(self._stamps))) and f"{last}/".startswith(f"{folder}/"):
-            del self._stamps[last]
-            self._folders.pop(last, None)
+            stamp = self._stamps.pop(last)
+            if self._folders.pop(last, None) is not None and but_folders:
+                kept.append((last, stamp))
+        self._stamps.update(reversed(kept))
 
     def fail(self, path: str, error: OSError) -> None:
         self.errors.append(f"{path or '.'}: {error.strerror}")

@@ -1,6 +1,7 @@
 """Which files of an unknown script are logs, and in what format."""
 
 import re
+from contextlib import suppress
 
 from collectord.core.records import Recorder, Records
 from collectord.formats.console import console
@@ -9,13 +10,13 @@ from collectord.formats.format import Format
 from collectord.formats.history import history
 from collectord.formats.table import header_of, table
 from collectord.trainers.kit.disk import Disk, Folder
-from collectord.trainers.kit.outputs import CONSOLE_NAME, is_events
+from collectord.trainers.kit.outputs import CONSOLE_NAME, is_events, job_of
 from collectord.trainers.kit.site import sniff
 
 # Subfolders that are a part of a run, and not runs of their own.
 PART = re.compile(
     r"(?:logs?|tb|tb_logs?|tblogs?|tensorboard(?:_logs?)?|tf_?logs?|tfevents|events|summar(?:y|ies)|train(?:ing)?"
-    r"|val|valid|validation|eval|test|metrics|vis_data)$"
+    r"|val|valid|validation|eval|test|metrics|vis_data|csv|lightning_logs|version_\d+)$"
 )
 # What SummaryWriter and mmengine call the folder of one launch.
 LAUNCH_FOLDER = re.compile(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_|\d{8}_\d{6}$")
@@ -87,9 +88,20 @@ def _end_of(disk: Disk, path: str) -> bytes:
 
 def _has_positions(format: Format, head: bytes) -> bool:
     recorder = Recorder(Records())
-    format.parse(head[: head.rfind(b"\n") + 1], recorder)
+    with suppress(ValueError):
+        format.parse(head[: head.rfind(b"\n") + 1], recorder)
     recorder.flush()
     return any(table.axis.column != "row" for table in recorder.records.tables.values())
+
+
+def has_rows(folder: Folder) -> bool:
+    """Whether a log that is not a job's output starts with rows. A launcher's own log does not."""
+    names = sorted(name for name in folder.files if is_surely_log(name) and not job_of(name) and name != "nohup.out")
+    for name in names[:8]:
+        format = format_of(folder.disk, folder / name, None, console())
+        if format is EVENTS or (format and _has_positions(format, sniff(folder.disk, folder / name, _SNIFF_BYTES))):
+            return True
+    return False
 
 
 def has_logs(folder: Folder) -> bool:
