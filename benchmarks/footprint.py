@@ -10,10 +10,13 @@ from pathlib import Path
 import generate
 import psutil
 from measure import daemon, report
+from watchdog.events import FileSystemEvent, FileSystemEventHandler
+from watchdog.observers import Observer
 
 RUNS, LIVE = 10_000, 200
-WINDOW = 120
+WINDOW = 90
 PASSES = 1000
+STRETCH = 300
 
 
 def family(process: psutil.Process) -> list[psutil.Process]:
@@ -53,33 +56,35 @@ class Writers:
             self.write_line()
 
 
-def growth(root: Path, config: Path, writers: Writers) -> None:
-    """The daemon's own loop, with no rest between passes, each of which has new lines to read."""
-    from collectord.config.toml import load_toml
-    from collectord.cycle import make_pass
-    from collectord.session import Session
-    from collectord.sweep.services import Pruning, Request
+class Passes(FileSystemEventHandler):
+    """A pass ends by renaming the lock's token to `free`."""
 
-    process, samples = psutil.Process(), []
-    with Session(load_toml(str(config)), print) as session:
-        live = {f"{number:06}" for number in range(LIVE)}
-        for number in range(PASSES + 200):
+    count = 0
+
+    def on_moved(self, event: FileSystemEvent) -> None:
+        self.count += str(event.dest_path).endswith("free")
+
+
+def growth(root: Path, config: Path, writers: Writers) -> None:
+    """Polling very often makes the passes come quickly. Memory rises between writes, so each stretch's low counts."""
+    config.write_text(config.read_text() + '[daemon]\npoll_interval = "0.1s"\n')
+    passes, observer, samples = Passes(), Observer(), []
+    with daemon("--config", config) as started:
+        observer.schedule(passes, str(root / ".collectord/lock"))
+        observer.start()
+        process = psutil.Process(started.pid)
+        while passes.count < PASSES + 2 * STRETCH:
             writers.write_line()
-            is_full = number % 50 == 0
-            request = Request(
-                None if is_full else live, publish=is_full, save=is_full, pruning=Pruning() if is_full else None
-            )
-            make_pass(session.sweeps[0], session.services, request)
-            if number in (199, PASSES + 199):
-                samples.append((process.memory_info().rss / 1e6, process.num_fds()))
-    (memory, files), (later_memory, later_files) = samples
-    figure = f"{memory:.1f} to {later_memory:.1f} MB; {files} to {later_files} open files"
-    report(
-        f"over {PASSES:,} passes, after 200 to warm up",
-        figure,
-        "no growth",
-        later_memory <= 1.02 * memory and later_files <= files,
+            time.sleep(0.05)
+            samples.append((passes.count, process.memory_info().rss / 1e6, process.num_fds()))
+        observer.stop()
+    (memory, files), (later_memory, later_files) = (
+        [min(sample[column] for sample in samples if first <= sample[0] < first + STRETCH) for column in (1, 2)]
+        for first in (STRETCH, PASSES + STRETCH)
     )
+    figure = f"{memory:.1f} to {later_memory:.1f} MB; {files} to {later_files} open files"
+    is_flat = later_memory <= 1.02 * memory and later_files <= files
+    report(f"over {PASSES:,} passes, after a warm-up", figure, "no growth, to 2%", is_flat)
 
 
 def main(folder: Path) -> None:
@@ -101,7 +106,7 @@ def main(folder: Path) -> None:
         )
         busy = cpu_share(process, writers.every_ten_seconds)
         report(f"{LIVE} runs logging every 10 s: CPU", f"{busy:.1%} of a core", "10%", busy < 0.1)
-        time.sleep(40)
+        time.sleep(30)
         report(
             "idle again: memory",
             f"{megabytes(process):.0f} MB in {len(family(process))} process",

@@ -22,9 +22,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from collectord.api import (
-        CollectordError,
         Run,
-        SettingsError,
         Sweep,
         Verdict,
         collect,
@@ -32,6 +30,7 @@ if TYPE_CHECKING:
         plan_retention,
         schema,
     )
+    from collectord.core.errors import CollectordError, SettingsError
 
 
 def __getattr__(name: str) -> Any:

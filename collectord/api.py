@@ -27,18 +27,6 @@ if TYPE_CHECKING:
     import pandas
     import polars
 
-__all__ = [
-    "CollectordError",
-    "Run",
-    "SettingsError",
-    "Sweep",
-    "Verdict",
-    "collect",
-    "load",
-    "plan_retention",
-    "schema",
-]
-
 _Path = str | os.PathLike[str]
 _TableName = Literal["runs", "values"]
 

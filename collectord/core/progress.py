@@ -23,10 +23,9 @@ def progress_of(streams: Streams, planned: Mapping[str, Position], params: Mappi
     for stream in streams.values():
         epochs = [epoch for epoch in stream.columns.get(stream.axis.outer or "", ()) if is_finite(epoch)]
         if epochs and "epoch" not in done:
-            # The latest epoch may be under way, unless each epoch has just one row.
-            whole = len(set(epochs)) == len(epochs) > 1 and all(epoch == int(epoch) for epoch in epochs)
-            counted = epochs[-1] + (min(epochs) == 0) - (not whole)
-            done["epoch"] = max(epochs[-1] if epochs[-1] != int(epochs[-1]) else counted, 0)
+            last = epochs[-1]
+            is_partial = not 0 < epochs.count(last - 1) <= epochs.count(last)
+            done["epoch"] = last if last != int(last) else max(last + (min(epochs) == 0) - is_partial, 0)
     candidates = [Progress(unit, count, plans[unit]) for unit, count in done.items() if unit in plans]
     if candidates:
         return max(candidates, key=lambda progress: progress.done / (progress.total or 1))

@@ -18,8 +18,14 @@ def _loader() -> Any:
             return loader.construct_sequence(node, deep=True)
         return loader.construct_scalar(node)
 
+    def bounded(loader: Any, node: Any) -> Any:
+        """JSON and the cursors hold 64 bits."""
+        value = loader.construct_yaml_int(node)
+        return value if abs(value) < 2**63 else loader.construct_scalar(node)
+
     loader: Any = type("Loader", (getattr(yaml, "CSafeLoader", yaml.SafeLoader),), {})
     loader.add_multi_constructor("", untagged)
+    loader.add_constructor("tag:yaml.org,2002:int", bounded)
     loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: loader.construct_scalar(node))
     exponent = re.compile(r"^[-+]?\d+(?:\.\d*)?[eE][-+]?\d+$")
     loader.add_implicit_resolver("tag:yaml.org,2002:float", exponent, list("-+0123456789"))

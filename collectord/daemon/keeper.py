@@ -12,7 +12,8 @@ from collectord.core.errors import CollectordError, describe
 from collectord.core.guards import lineage
 from collectord.core.runs import Run
 from collectord.cycle import make_pass
-from collectord.daemon.timetable import SMALL_SWEEP, Timetable, rest_after
+from collectord.daemon.manners import return_memory
+from collectord.daemon.timetable import RUNS_PER_SECOND, Timetable, rest_after
 from collectord.daemon.watcher import Watcher
 from collectord.store.lock import Holder, Lock
 from collectord.store.witness import Witnesses
@@ -26,12 +27,43 @@ from collectord.views.retention import removal, summary
 
 _MAX_EVENTS = 20_000
 _RETRY = 1.0
+_LEAST_DELAY = 0.05
 
 Say = Callable[[int, str], None]
 
 
 class Rival(CollectordError):
     """Another daemon has this sweep."""
+
+
+def _runs_touched(sweep: Sweep, events: set[str | None]) -> set[str] | None:
+    """The runs that these paths are in; None for all."""
+    if None in events:
+        return None
+    by_folder = {slot.ref.folder: name for name, slot in sweep.cursors.slots.items() if not slot.ref.detached}
+    inside = (path[len(sweep.root) + 1 :] for path in events if path)
+    places = {next(filter(by_folder.__contains__, lineage(path)), None) for path in inside}
+    names = {by_folder[place] for place in places if place is not None}
+    if None not in places:
+        return names
+    # A file outside the runs' own folders, as demucs's all are, may be any run's.
+    return (
+        None
+        if len(sweep.runs) <= RUNS_PER_SECOND
+        else names | {name for name, run in sweep.runs.items() if not run.ended}
+    )
+
+
+def _note_troubles(sweep: Sweep, request: Request, result: Result) -> None:
+    """A trouble is shown until the step that had it has gone well."""
+    if request.pruning:
+        pruned = result.pruned
+        sweep.notices["pruning"] = result.errors
+        sweep.notices["removing"] = (
+            [] if pruned is None else [summary(pruned)] if pruned.is_dry else pruned.failures[:3]
+        )
+    if (request.publish and not result.errors) or (result.errors and not request.pruning):
+        sweep.notices["writing"] = result.errors
 
 
 class Keeper(threading.Thread):
@@ -131,7 +163,7 @@ class Keeper(threading.Thread):
             self._sweep = Sweep(self.settings)
         sweep = self._sweep
         if sweep.settings is not self.settings:
-            sweep.settings, sweep.is_unpublished = self.settings, True
+            sweep.settings, sweep.is_unpublished, sweep.notices = self.settings, True, {}
         sweep.locate()
         self._watch(sweep)
         if self._barren and self._barren.unchanged(sweep.root):
@@ -176,32 +208,16 @@ class Keeper(threading.Thread):
             events, self._events = self._events, set()
         is_poll = now >= self._timetable.poll_at
         names = self._timetable.poll(sweep.runs, now, interval) if is_poll else set()
-        if names is None or None in events or not self.has_passed:
+        touched = _runs_touched(sweep, events) if events else set()
+        if names is None or touched is None or not self.has_passed:
             return None, True
-        by_folder = (
-            {slot.ref.folder: name for name, slot in sweep.cursors.slots.items() if not slot.ref.detached}
-            if events
-            else {}
-        )
-        places = [
-            next(filter(by_folder.__contains__, lineage(path[len(sweep.root) + 1 :])), None) for path in events if path
-        ]
-        names.update(by_folder[place] for place in places if place is not None)
-        if None in places:
-            if len(sweep.runs) <= 10 * SMALL_SWEEP:
-                return None, True
-            names.update(name for name, run in sweep.runs.items() if not run.ended)
-        return names, is_poll or bool(events)
+        return names | touched, is_poll or bool(events)
 
     def _pass(self, sweep: Sweep, interval: float) -> float:
         timetable, now, cpu = self._timetable, time.monotonic(), time.thread_time()
+        may_write, is_dry = now >= timetable.publish_at, self.services.settings.dry_run
+        is_planning = now >= timetable.plan_at and self._can_plan(sweep)
         names, find_runs = self._scope(sweep, now, interval)
-        may_write = now >= timetable.publish_at
-        has_policy = sweep.settings.policy is not None
-        is_planning = has_policy and self._has_heard_slurm and now >= timetable.plan_at and self._may_prune()
-        services = replace(self.services, on_progress=self._note_progress, should_stop=self._should_stop)
-        is_dry = services.settings.dry_run
-        stamp = sweep.cursors.index.published.stamp
         request = Request(
             names,
             find_runs,
@@ -212,24 +228,36 @@ class Keeper(threading.Thread):
             resubmit=not is_dry,
             patience=0.5,
         )
+        services = replace(self.services, on_progress=self._note_progress, should_stop=self._should_stop)
+        stamp = sweep.cursors.index.published.stamp
         result = make_pass(sweep, services, request)
-        now, self._has_heard_slurm = time.monotonic(), self._has_heard_slurm or not sweep.is_unheard
-        if sweep.cursors.index.published.stamp != stamp:
+        self._has_heard_slurm |= not sweep.is_unheard
+        now, was_written = time.monotonic(), sweep.cursors.index.published.stamp != stamp
+        if was_written:
             timetable.published(now, sweep.cursors.index.published.stamp[0])
         if is_planning:
             expires = result.pruned and result.pruned.plan.expires
             timetable.planned(now, time.thread_time() - cpu, interval, expires - time.time() if expires else None)
+        _note_troubles(sweep, request, result)
         if self._report(sweep, result) and not (result.pruned and result.pruned.failures):
             timetable.runs_changed()
-        due = [timetable.poll_at]
-        due += [timetable.publish_at] if (sweep.is_unpublished or sweep.cursors.is_dirty) and not result.errors else []
-        due += (
-            [timetable.plan_at if is_planning or (self._has_heard_slurm and self._may_prune()) else now + _RETRY]
-            if has_policy
-            else []
-        )
-        due += [now + services.scheduler.due_in() + 0.05] if sweep.awaits_slurm else []
-        return max(min(due) - now, 0.0)
+        if is_planning or was_written:
+            result.pruned = None
+            return_memory()
+        return max(self._next_due(sweep, now, may_retry=not result.errors) - now, _LEAST_DELAY)
+
+    def _can_plan(self, sweep: Sweep) -> bool:
+        return sweep.settings.policy is not None and self._has_heard_slurm and self._may_prune()
+
+    def _next_due(self, sweep: Sweep, now: float, may_retry: bool) -> float:
+        due = [self._timetable.poll_at]
+        if may_retry and (sweep.is_unpublished or sweep.cursors.is_dirty):
+            due.append(self._timetable.publish_at)
+        if sweep.settings.policy is not None:
+            due.append(self._timetable.plan_at if self._can_plan(sweep) else now + _RETRY)
+        if sweep.awaits_slurm:
+            due.append(now + self.services.scheduler.due_in() + _LEAST_DELAY)
+        return min(due)
 
     def _should_stop(self) -> bool:
         self.busy_since = time.monotonic()
@@ -242,22 +270,16 @@ class Keeper(threading.Thread):
     def _report(self, sweep: Sweep, result: Result) -> bool:
         """Say what this pass changed. True if that could change the retention plan."""
         lines = list(changes(self._reported, sweep.runs, not self.has_passed))
-        if not self.has_passed or self.error:
+        errors = [*sweep.notices.get("writing", ()), *sweep.notices.get("pruning", ())]
+        if not self.has_passed or (self.error and not errors):
             lines.insert(0, (logging.INFO, f"watching {self.settings.path}. {closing_line(list(sweep.runs.values()))}"))
         is_changed = bool(lines or result.changed)
         pruned = result.pruned
-        if pruned and pruned.is_dry:
-            sweep.notices["dry run"] = [summary(pruned)]
-        elif pruned and (pruned.plan.removals or pruned.purged):
+        if pruned and not pruned.is_dry and (pruned.plan.removals or pruned.purged):
             lines += [(logging.INFO, text) for text in (*map(removal, pruned.plan.removals), summary(pruned))]
-        self.error = CollectordError(result.errors[0]) if result.errors else None
-        if result.pruned or result.errors or not sweep.is_unpublished:
-            sweep.notices["pass"] = [*result.errors, *(result.pruned.failures[:3] if result.pruned else ())]
-        overview = sweep.overview()
-        if is_changed or (overview.notices, overview.in_trash) != (
-            self.overview.notices,
-            self.overview.in_trash,
-        ):
+        self.error = CollectordError(errors[0]) if errors else None
+        overview, shown = sweep.overview(), self.overview
+        if is_changed or (overview.notices, overview.in_trash) != (shown.notices, shown.in_trash):
             self.overview, self._reported = overview, dict(sweep.runs)
             self.services.claims[sweep.root] = claims_of(sweep)
         self.has_passed, self.passed_at = True, time.time()

@@ -1,5 +1,6 @@
 """Being a good guest on a login node, and measuring how good."""
 
+import ctypes
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +18,12 @@ def lower_priority(nice: int) -> None:
     with suppress(psutil.Error, OSError):
         # Not the idle class, which a busy disk could starve for good.
         process.ionice(psutil.IOPRIO_CLASS_BE, 7)
+
+
+def return_memory() -> None:
+    """glibc keeps what a large write or plan has freed, and over months that would creep up."""
+    with suppress(AttributeError, OSError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Usage:

@@ -7,7 +7,7 @@ from collectord.core.runs import Run
 
 # Ended runs are checked a share at a time, and all of them within this many seconds.
 ENDED_ROUND = 300.0
-# A sweep up to this size is checked whole at every poll, and whenever an event cannot be placed.
+# A sweep up to this size is checked whole at every poll.
 SMALL_SWEEP = 200
 # sweep.json is rewritten at most at this average rate.
 BYTES_PER_SECOND = 3e6

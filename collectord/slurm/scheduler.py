@@ -26,7 +26,7 @@ class Scheduler:
         self._next_at = 0.0
 
     def due_in(self) -> float:
-        return max(self._next_at - time.monotonic(), 0.0)
+        return self.settings.interval if self._asking else max(self._next_at - time.monotonic(), 0.0)
 
     def want(self, sweep: str, ids: Collection[str]) -> None:
         """Have these ids asked about with the next question."""

@@ -20,6 +20,8 @@ class Submission(Struct, omit_defaults=True):
     from_grid: bool = False
     resubmissions: int = 0
     is_reset: bool = False
+    # Where the run's jobs write unless they are told otherwise, relative to the sweep.
+    outputs: list[str] = []
 
     @property
     def is_in_doubt(self) -> bool:

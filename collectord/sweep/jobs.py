@@ -28,12 +28,18 @@ class Launch:
     arguments: list[str]
 
 
+def _record_job(sweep: Sweep, submission: Submission, job: str) -> None:
+    default_output = os.path.join(os.path.realpath(sweep.settings.jobs.workdir), f"slurm-{job}.out")
+    submission.job = job
+    submission.outputs.append(os.path.relpath(default_output, sweep.root))
+
+
 def adopt_jobs(sweep: Sweep, answer: Answer) -> bool:
     """Find, by their comments, the jobs whose ids a crash kept from being recorded."""
     by_token = {job.comment: job.id for job in answer.jobs.values()}
     found = [item for item in sweep.ledger.values() if item.is_in_doubt and item.token in by_token]
     for submission in found:
-        submission.job = by_token[submission.token]
+        _record_job(sweep, submission, by_token[submission.token])
     if found:
         save_ledger(sweep.state, sweep.ledger)
     return bool(found)
@@ -90,7 +96,12 @@ def submit(sweep: Sweep, launch: Launch, is_automatic: bool = False) -> str:
     slot, before = sweep.cursors.slots[launch.run], sweep.ledger.get(launch.run)
     count = (before.resubmissions if before else 0) + 1 if is_automatic else 0
     submission = Submission(
-        time.time(), f"collectord-{secrets.token_hex(8)}", None, slot.reading.job, bool(slot.ref.grid), count
+        time.time(),
+        token=f"collectord-{secrets.token_hex(8)}",
+        replaces=slot.reading.job,
+        from_grid=bool(slot.ref.grid),
+        resubmissions=count,
+        outputs=list(before.outputs) if before else [],
     )
     if slot.ref.grid and not slot.ref.detached:
         # Slurm does not make the folder for a job's output.
@@ -98,20 +109,21 @@ def submit(sweep: Sweep, launch: Launch, is_automatic: bool = False) -> str:
     sweep.ledger[launch.run] = submission
     save_ledger(sweep.state, sweep.ledger)
     try:
-        submission.job = commands.submit(launch.arguments, submission.token, sweep.settings.jobs.workdir)
+        job = commands.submit(launch.arguments, submission.token, sweep.settings.jobs.workdir)
     except commands.Refused:
         del sweep.ledger[launch.run]
         if is_automatic:
             # The failed try counts, or a refusal would be repeated at every pass.
-            old = sweep.runs[launch.run].job_id
-            before = Submission(before.time if before else 0.0, "", old, slot.reading.job, bool(slot.ref.grid), count)
+            before = before or Submission(0.0, job=sweep.runs[launch.run].job_id)
+            before.resubmissions = count
         sweep.ledger.update({launch.run: before} if before else {})
         save_ledger(sweep.state, sweep.ledger)
         raise
+    _record_job(sweep, submission, job)
     save_ledger(sweep.state, sweep.ledger)
     now = time.time()
-    sweep.cursors.index.jobs[submission.job] = Job(submission.job, "PENDING", submitted=now, as_of=now)
-    return submission.job
+    sweep.cursors.index.jobs[job] = Job(job, "PENDING", submitted=now, as_of=now)
+    return job
 
 
 def to_reset(sweep: Sweep, runs: Sequence[Run], answer: Answer) -> list[Run]:
@@ -129,7 +141,8 @@ def to_reset(sweep: Sweep, runs: Sequence[Run], answer: Answer) -> list[Run]:
 
 
 def reset(sweep: Sweep, run: Run) -> None:
-    sweep.ledger[run.name] = Submission(time.time(), replaces=run.reading.job, is_reset=True)
+    outputs = sweep.ledger[run.name].outputs if run.name in sweep.ledger else []
+    sweep.ledger[run.name] = Submission(time.time(), replaces=run.reading.job, is_reset=True, outputs=outputs)
     save_ledger(sweep.state, sweep.ledger)
 
 

@@ -46,6 +46,7 @@ def ask_slurm(sweep: Sweep, scheduler: Scheduler, afresh: bool = False) -> set[s
     wanted = wanted_jobs(sweep, afresh)
     answer = scheduler.answer(sweep.root, set(wanted.values()), afresh)
     sweep.notices["slurm"] = [answer.silence] if answer and answer.silence and wanted else []
+    sweep.is_slurm_silent = bool(wanted) and answer is not None and not answer.queue_answered
     sweep.awaits_slurm = bool(wanted) and scheduler.is_available
     is_covered = answer is not None and (
         answer.silence or all(job in answer.asked or job in answer.jobs for job in wanted.values())

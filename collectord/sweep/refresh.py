@@ -77,6 +77,15 @@ def find_runs(sweep: Sweep, census: Census | None, look: bool) -> None:
     index.census, (index.root, index.recipe, index.grid, index.grid_name) = census, settings
 
 
+def _add_job_outputs(sweep: Sweep) -> None:
+    """Unless it is told otherwise, sbatch puts a job's output where it was run, which is outside the run's folder."""
+    refs = sweep.cursors.index.census.refs
+    for number, ref in enumerate(refs):
+        outputs = sweep.ledger[ref.name].outputs if ref.name in sweep.ledger else ()
+        if missing := [path for path in outputs if path not in ref.outputs]:
+            refs[number] = msgspec.structs.replace(ref, outputs=(*ref.outputs, *missing))
+
+
 def read_changed(
     sweep: Sweep,
     executor: Executor,
@@ -86,6 +95,8 @@ def read_changed(
 ) -> set[str]:
     """Check the runs in `names`, or all, and any new ones. Returns those that were read or have gone."""
     cursors, now = sweep.cursors, time.time()
+    if sweep.ledger:
+        _add_job_outputs(sweep)
     refs, slots = cursors.index.census.refs, cursors.slots
     stale = [
         ref

@@ -1,6 +1,7 @@
 """The retention steps of a pass."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from collectord.checkpoints.removal import Trash
 from collectord.core.errors import CollectordError
@@ -10,6 +11,7 @@ from collectord.core.text import counted
 from collectord.pruning.carry_out import carry_out, rehearse
 from collectord.pruning.planning import Neighbours, Prospect, make_plan, surroundings
 from collectord.reading.pool import Executor
+from collectord.store.pins import pins_around
 from collectord.sweep.services import Pruning
 from collectord.sweep.sweep import Sweep
 
@@ -43,7 +45,14 @@ def plan(sweep: Sweep, how: Pruning, executor: Executor | None, others: Iterable
         sweep.cursors.index.verified,
     )
     world, before = surroundings(sweep.state, trash, policy, neighbours), dict(verified)
-    made = make_plan(holdings, policy, world, verified, executor, how.debris)
+    # Only Slurm knows whether a run that looks ended is on its way back.
+    debris = how.debris and not sweep.is_slurm_silent
+    made = make_plan(holdings, policy, world, verified, executor, debris)
+    while pinned := pins_around(sweep.root, {verdict.holding.folder for verdict in made.removals}):
+        world = replace(world, pins=world.pins | {holding.run.name for holding in holdings if holding.folder in pinned})
+        made = make_plan(holdings, policy, world, verified, executor, debris)
+    if how.debris and not debris:
+        made.notes.append("--debris clears nothing while Slurm does not answer")
     for path in verified.keys() - {verdict.checkpoint.path for verdict in made.verdicts}:
         del verified[path]
     sweep.cursors.is_dirty |= verified != before

@@ -43,6 +43,7 @@ class Sweep:
         self.is_unpublished = True
         # Whether it has jobs to ask about, and whether Slurm has yet to be asked about some of them.
         self.awaits_slurm = self.is_unheard = False
+        self.is_slurm_silent = False
         self._lock: Lock | None = None
 
     @property
@@ -118,7 +119,7 @@ class Sweep:
         return (self.entry(name, with_series) for name in self.runs)
 
     def all_notices(self) -> list[str]:
-        return [notice for notices in self.notices.values() for notice in notices]
+        return list(dict.fromkeys(notice for notices in self.notices.values() for notice in notices))
 
     def overview(self) -> Overview:
         return Overview(self.settings.path, list(self.runs.values()), self.all_notices(), self.in_trash)

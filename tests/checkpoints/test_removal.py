@@ -259,3 +259,17 @@ def test_a_last_record_that_a_crash_cut_short_is_passed_over(root):
     prune(root, "keep_last = 1")
     cli("restore", "0")
     assert epochs_left(root, "0") == [1, 2, 3]
+
+
+def test_a_pin_holds_whichever_folder_is_taken_for_the_sweep(root, tmp_path):
+    for name in "012":
+        pycls_run(root, name, [5, 4])
+    cli("pin", "checkpoints/model_epoch_0001.pyth", cwd=root / "logs/0")
+    cli("pin", root, "1")
+    cli(
+        "prune",
+        "--config",
+        write(tmp_path / "inner.toml", '[sweep]\npath = "sweep/logs/1"\n[retention]\nkeep = "none"'),
+    )
+    prune(root, 'keep = "none"')
+    assert [epochs_left(root, name) for name in "012"] == [[1, 2], [1, 2], []]

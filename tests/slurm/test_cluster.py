@@ -286,3 +286,15 @@ def test_another_users_job_is_never_taken_for_a_runs():
     record = "12|12|FAILED|1|2|3|1:0|%d"
     assert parse_accounts(record % os.getuid(), ["12"], 0)["12"].state == "FAILED"
     assert parse_accounts(record % (os.getuid() + 1), ["12"], 0) == {}
+
+
+def test_the_output_of_a_submitted_job_is_found_where_sbatch_puts_it(cluster, root):
+    write(root.parent / "train.sh", f"#!/bin/bash\n{ROW}\n[ $1 = --lr=1 ] || {{ echo CUDA out of memory; exit 1; }}\n")
+    configure(root, GRID.replace('"--chdir={dir}", ', "") % "[1, 2]")
+    cluster.cli("jobs", "submit", "--yes")
+    eventually(lambda: not cluster.live())
+    found = runs(cluster, root, "-c", "sweep.toml")
+    assert [(run["state"], run["cause"], run["progress"]["done"]) for run in found.values()] == [
+        ("done", None, 1),
+        ("failed", "gpu_oom", 1),
+    ]
