@@ -1,4 +1,4 @@
-"""Tying checkpoints to logged positions, and giving each its score or the reason it has none."""
+"""Giving each checkpoint its score, or the reason it has none."""
 
 import math
 from bisect import bisect_left
@@ -11,24 +11,6 @@ from collectord.core.runs import Checkpoint
 from collectord.core.series import Position
 
 _MTIME_SLACK = 2.0
-
-
-def epochs_agree(family: Sequence[Checkpoint], logged: Sequence[Position], caught_up: bool) -> bool:
-    """Whether a family's numbers are the log's positions, and not one off or a count of saves.
-
-    `caught_up` says that the newest checkpoint is not older than the log's last row, or that the run is over.
-    """
-    numbers = sorted(int(checkpoint.number) for checkpoint in family)
-    first, last = logged[0], logged[-1]
-    if numbers[0] < min(first, 1):
-        return False
-    if numbers[-1] == last and (first > 0 or caught_up):
-        return True
-    if first == 0:
-        after_whole_periods = math.gcd(*(number + 1 for number in numbers)) > 2 and len(numbers) > 1
-        return numbers[-1] <= last + 1 and (numbers[0] == 0 or after_whole_periods)
-    period = math.gcd(*numbers)
-    return numbers[-1] == last + 1 or (period > 1 and numbers[-1] <= last <= numbers[-1] + period)
 
 
 def score(

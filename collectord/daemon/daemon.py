@@ -22,6 +22,7 @@ from collectord.daemon.keeper import Keeper, Rival
 from collectord.daemon.manners import Usage, lower_priority
 from collectord.daemon.screens import Screen
 from collectord.daemon.systemd import Notifier
+from collectord.daemon.timetable import rest_after
 from collectord.daemon.watcher import Watcher
 from collectord.reading.discovery import check_trainer
 from collectord.reading.pool import Pool
@@ -101,8 +102,10 @@ class Daemon:
             while not self._stop_asked_at:
                 self._drain(min(_TICK, self._notifier.feeding_period or _TICK))
                 self._reconcile()
-                self._pool.retire(WORKER_IDLE)
                 overviews = self._overviews()
+                # Workers outlast the rest between a busy sweep's passes, since starting one costs more than a pass.
+                largest = max((len(overview.runs) for overview in overviews), default=0)
+                self._pool.retire(WORKER_IDLE + rest_after(0, largest))
                 screen.show(overviews, lambda: f"collectord: {usage.describe(self._pool.pids())}. Ctrl-C stops it.")
                 self._tell_systemd(overviews)
                 self._write_metrics(overviews)

@@ -8,9 +8,7 @@ from collectord.core.params import flattened
 from collectord.core.pickles import fields_of
 from collectord.core.progress import progress_of
 from collectord.core.records import Facts
-from collectord.core.runs import Checkpoint
-from collectord.core.scores import epochs_agree
-from collectord.core.series import Position, Series, is_finite, unit_of
+from collectord.core.series import Series, is_finite, unit_of
 from collectord.core.text import natural_key
 from collectord.formats.console import console
 from collectord.formats.events import by_group, events
@@ -36,16 +34,14 @@ from collectord.trainers.kit.sniffing import (
     may_be_log,
     unrotated,
 )
+from collectord.trainers.kit.ties import tie
 from collectord.trainers.kit.trainer import Account, Log, Trainer
 
 _PARAMS = re.compile(r"(?:config|cfg|args|params|hparams|hyperparameters|opts?|options|run_config)\.(?:json|ya?ml)")
 _RANK = re.compile(r"rank[-_]?(\d+)")
 _STAMP = re.compile(r"\d[\d_:T-]*\d|\d")
 _PHASE = re.compile(r"(?:train(?:ing)?|val|valid|validation|eval|test)(?![a-z])")
-# DETR, DeiT and MAE; timm. Their numbers are the log's epochs, from 0.
-_KNOWN_EPOCHS = re.compile(r"(?:^|/)(?:checkpointN\.pth|checkpoint-N\.pth(?:\.tar)?)$")
 _MAX_LOGS = 256
-_WRITE_LAG = 2.0
 
 
 def _parts(folder: Folder, depth: int = 3) -> list[Folder]:
@@ -147,39 +143,6 @@ def _params(site: Site, facts: Facts) -> dict[str, Any]:
     return {**params, **facts.params}
 
 
-def _tie(site: Site, family: list[Checkpoint], named_unit: str | None, series: Series, is_over: bool) -> str | None:
-    """Give a family its positions if its numbers are known to be the log's. Returns their unit."""
-    layout = site.layout
-    logged: dict[str, set[Position]] = {}
-    for stream in series.streams.values():
-        logged.setdefault(stream.axis.unit, set()).update(stream.positions)
-    unit, offset = named_unit, 0
-    if layout.checkpoint_unit:
-        unit, offset = unit_of(layout.checkpoint_unit), layout.checkpoint_offset
-    elif (
-        _KNOWN_EPOCHS.search(family[0].family)
-        and min(logged.get("epoch", [1])) == 0
-        and family[-1].number <= max(logged["epoch"]) + 1
-    ):
-        unit = "epoch"
-    else:
-        unit = named_unit or (next(iter(logged)) if len(logged) == 1 else None)
-        if unit not in logged or unit == "row":
-            return None
-        numbers, positions = {c.number for c in family}, sorted(logged[unit or ""])
-        if unit == "step" and not numbers & logged[unit] and {number - 1 for number in numbers} & logged[unit]:
-            offset = -1
-        caught_up = is_over or family[-1].mtime >= site.disk.last_write - _WRITE_LAG
-        is_dense_step = unit == "step" and named_unit is not None
-        if not is_dense_step and not (
-            epochs_agree(family, positions, caught_up) or (offset and max(numbers) - 1 == positions[-1])
-        ):
-            return None
-    for checkpoint in family:
-        checkpoint.at = checkpoint.number + offset
-    return unit
-
-
 def _describe(site: Site, series: Series, facts: Facts) -> Account:
     layout, params = site.layout, _params(site, facts)
     account = Account(params=params)
@@ -198,7 +161,7 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
     is_over = bool(account.finished) or (progress.total is not None and progress.done >= progress.total)
     for name, named_unit in named_units.items():
         family = sorted((c for c in account.checkpoints if c.family == name), key=lambda c: c.number)
-        unit = _tie(site, family, named_unit, series, is_over) if family else None
+        unit = tie(site, family, named_unit, series, is_over) if family else None
         account.unit = account.unit or unit
         for checkpoint in family if unit != account.unit else ():
             checkpoint.at = None

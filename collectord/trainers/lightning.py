@@ -1,7 +1,6 @@
 """Lightning. A resume opens the next version_N, so versions with the same hyperparameters are one run."""
 
 import re
-from bisect import bisect_left
 
 from collectord.checkpoints.structure import read_index
 from collectord.core.metrics import matching_columns
@@ -9,7 +8,7 @@ from collectord.core.params import flattened
 from collectord.core.pickles import fields_of
 from collectord.core.records import Facts
 from collectord.core.runs import Checkpoint, Progress, RunRef
-from collectord.core.series import Position, Series, is_finite
+from collectord.core.series import Position, Series
 from collectord.core.text import encodable, natural_key
 from collectord.formats.events import events
 from collectord.formats.markers import markers
@@ -18,6 +17,7 @@ from collectord.trainers.kit import families
 from collectord.trainers.kit.disk import Folder
 from collectord.trainers.kit.outputs import consoles, event_files, rotated
 from collectord.trainers.kit.site import Site
+from collectord.trainers.kit.ties import epoch_ends
 from collectord.trainers.kit.trainer import Account, Log, Trainer
 
 _VERSION = re.compile(r"version_\d+")
@@ -91,6 +91,7 @@ def _checkpoints(site: Site, series: Series) -> list[Checkpoint]:
         for name in folder.files | folder.folders | folder.links
         if ".ckpt" in name
     }
+    ends = epoch_ends(series)
     own = [path for path, name in paths.items() if _OWN.fullmatch(name)]
     checkpoints, units = families.guessed(site, sorted(paths.keys() - own), ignoring=_COPY.pattern)
     for checkpoint in checkpoints:
@@ -98,7 +99,7 @@ def _checkpoints(site: Site, series: Series) -> list[Checkpoint]:
         unit, checkpoint.family = units.get(checkpoint.family), checkpoint.family.rpartition("/")[2]
         if unit and f"{unit}=N" in checkpoint.family:
             # The name has the number of steps taken, and the log counts them from 0.
-            checkpoint.at = checkpoint.number - 1 if unit == "step" else _last_step_of(series, int(checkpoint.number))
+            checkpoint.at = checkpoint.number - 1 if unit == "step" else ends.get(checkpoint.number)
     _mark_abandoned(checkpoints, [version.path for version in versions], series)
     return checkpoints + [found for path in sorted(own) for found in site.checkpoint(path, "trainer")]
 
@@ -121,17 +122,6 @@ def _monitors(site: Site, checkpoint: Checkpoint | None) -> list[list[str]]:
         ]
     monitors: list[list[str]] = site.remembered["monitors"]
     return monitors
-
-
-def _epochs(series: Series) -> list[tuple[Position, float]]:
-    streams = [stream for stream in series.streams.values() if stream.axis.unit == "step" and "epoch" in stream.columns]
-    return sorted(point for stream in streams for point in stream.points("epoch") if is_finite(point[1]))
-
-
-def _last_step_of(series: Series, epoch: int) -> Position | None:
-    epochs = _epochs(series)
-    following = bisect_left(epochs, epoch + 1.0, key=lambda point: point[1])
-    return epochs[following - 1][0] if following and epochs[following - 1][1] == epoch else None
 
 
 def _mark_abandoned(checkpoints: list[Checkpoint], versions: list[str], series: Series) -> None:
@@ -195,7 +185,7 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
         (item for item in monitors if item[0] not in ("step", "epoch") and matching_columns(series.streams, item[0])),
         (None,) * 3,
     )
-    epochs, total = _epochs(series), facts.planned.get("epoch")
+    epochs, total = epoch_ends(series), facts.planned.get("epoch")
     has_console = any(log.format is _CONSOLE for log in _logs(site))
     by_epoch = epochs and "step" not in facts.planned
     steps = max(
@@ -206,7 +196,7 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
         checkpoints=checkpoints,
         unit="step",
         params=flattened(fields_of(site.disk.data(hparams[-1]))) if hparams else {},
-        progress=Progress("epoch", min(int(epochs[-1][1]) + facts.finished, total or 2**62), total)
+        progress=Progress("epoch", min(int(max(epochs)) + facts.finished, total or 2**62), total)
         if by_epoch
         else Progress("step", steps, facts.planned.get("step")),
         finished=facts.finished if has_console else None,

@@ -383,3 +383,25 @@ def test_nothing_is_removed_before_the_results_are_written(root):
     pycls_run(root, "0", [5, 4])
     assert "cannot write" in prune(root, "keep_last = 1", "--output", "missing/sweep.json", status=1).stderr
     assert epochs_left(root, "0") == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("names", "kept"),
+    [
+        (["epoch_1.pt", "epoch_2.pt", "epoch_3.pt"], [False, True, False]),
+        (["ckpt_100.pt", "ckpt_200.pt", "ckpt_300.pt"], [False, True, False]),
+        (["epoch_0.pt", "epoch_1.pt", "epoch_2.pt"], [True, True, True]),
+        (["ckpt_1.pt", "ckpt_2.pt", "ckpt_3.pt"], [True, True, True]),
+    ],
+)
+def test_a_log_with_both_epochs_and_steps(root, names, kept):
+    rows = [{"epoch": 1, "step": 0, "loss": 9}]
+    for epoch, score in ((1, 5), (2, 1), (3, 4)):
+        rows += [
+            {"epoch": epoch, "step": 100 * epoch - 50, "loss": 1},
+            {"epoch": epoch, "step": 100 * epoch, "val_loss": score},
+        ]
+    write(root / "a/metrics.jsonl", "".join(json.dumps(row) + "\n" for row in [{"max_steps": 300, "seed": 1}, *rows]))
+    for name in names:
+        write(root / "a" / name, weights(), age=HOUR)
+    assert [item["verdict"] == "keep" for item in verdicts(root, "keep_best = 1").values()] == kept
