@@ -78,10 +78,10 @@ def element_bytes(storage_type: object) -> int:
 
 def open_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
     """Reading a member to its end checks its CRC, unless torch was told to write zeros there."""
-    member = archive.getinfo(name)
-    if getattr(member, "CRC", None) == 0:
-        del member.CRC
-    return archive.open(member)
+    member = archive.open(name)
+    if archive.getinfo(name).CRC == 0:
+        member._expected_crc = None  # type: ignore[attr-defined]
+    return member
 
 
 def index_name(names: Iterable[str]) -> str | None:

@@ -48,13 +48,22 @@ def _parse(
             _add_dict_line(recorder, line, axis, numbered)
         elif "Namespace(" in line:
             _add_namespace(recorder, line)
-        elif not add_text(recorder, line, axis) and _RESUMED.search(line):
-            recorder.resume()
+        elif not add_text(recorder, line, axis) and (found := _RESUMED.search(line)):
+            _note_resume(recorder, is_sure="resum" in found[0].lower())
         if done:
             if re.search(done, line):
                 recorder.facts.finished = True
             elif recorder.records.marks and recorder.records.marks[-1].order == before < recorder.records.count:
                 recorder.facts.finished = False
+
+
+def _note_resume(recorder: Recorder, is_sure: bool) -> None:
+    """A checkpoint is also loaded for a final evaluation, so only the word `resume` counts an attempt."""
+    rows = recorder.records.count
+    if is_sure and rows > recorder.memo.get("rows_at_resume", 0):
+        recorder.memo["rows_at_resume"] = rows
+        recorder.facts.launches = max(recorder.facts.launches, 1) + 1
+    recorder.resume()
 
 
 def _add_dict_line(recorder: Recorder, line: str, axis: str | None, numbered: bool) -> None:
