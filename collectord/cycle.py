@@ -17,7 +17,7 @@ def make_pass(sweep: Sweep, services: Services, request: Request) -> Result:
     sweep.locate()
     # A folder with no runs in it is left without a trace.
     census = None if sweep.state.exists else refresh.take_census(sweep)
-    is_writing = request.save or request.publish or request.pruning
+    is_writing = request.save or request.publish or request.pruning or request.alert or request.resubmit
     with sweep.locked(request.patience, services.warn) if is_writing else nullcontext():
         is_reloaded = sweep.cursors.load()
         if request.no_cache:
