@@ -66,7 +66,7 @@ def choose_metric(
     if not wanted and not own:
         likeliest = _likeliest(streams)
         columns = likeliest[:1]
-        if columns and (len(likeliest) > 1 or not is_held_out(".".join(columns[0]))):
+        if columns and (len(likeliest) > 1 or not is_held_out(".".join(columns[0])) or _repeats(streams, columns[0])):
             guess = f"{'.'.join(columns[0])} is only a guess at the metric; set `metric`"
     if len(columns) != 1:
         return None
@@ -74,7 +74,14 @@ def choose_metric(
     goal = goal or (own_goal if columns == own_columns else None) or goal_of(column) or goal_of(stream)
     if goal is None:
         guess = f"nothing says whether {stream}.{column} should fall or rise; set `goal`"
-    return Metric(stream, column, streams[stream].axis.unit, goal or "min", guess)
+        goal = "max" if "score" in words(column) else "min"
+    return Metric(stream, column, streams[stream].axis.unit, goal, guess)
+
+
+def _repeats(streams: Streams, pair: Column) -> bool:
+    """With several values at one position, such as one per batch or per dataset, none of them is the score."""
+    points = streams[pair[0]].points(pair[1])
+    return len(dict(points)) < len(points)
 
 
 def _likeliest(streams: Streams) -> list[Column]:
@@ -86,6 +93,7 @@ def _likeliest(streams: Streams) -> list[Column]:
         return (
             not is_held_out(name),
             "val" not in found,
+            is_held_out(name) and _repeats(streams, pair),
             not is_main_loss(name),
             "ppl" in found,
             "step" in found,

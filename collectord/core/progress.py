@@ -1,16 +1,18 @@
 """How far a run has come, and how fast, where its trainer does not say."""
 
 import statistics
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from collectord.core.names import is_held_out, is_loss
+from collectord.core.names import is_held_out, is_loss, is_measurement
 from collectord.core.params import planned_lengths
 from collectord.core.runs import Checkpoint, Progress
 from collectord.core.series import Position, Stream, Streams, is_finite
 
 _EPOCH_SECONDS = ("time_epoch", "epoch_time", "duration")
+_HABIT = 10
 
 
 def progress_of(streams: Streams, planned: Mapping[str, Position], params: Mapping[str, Any]) -> Progress:
@@ -20,6 +22,11 @@ def progress_of(streams: Streams, planned: Mapping[str, Position], params: Mappi
     for stream in streams.values():
         unit = stream.axis.unit
         done[unit] = max(done.get(unit, 0), _completed(stream, counts_from_zero(streams, unit), plans.get(unit)))
+    if "epoch" in done and (unfinished := _unfinished_epoch(streams)) is not None:
+        done["epoch"] = min(done["epoch"], unfinished - 1 + counts_from_zero(streams, "epoch"))
+    if "step" in planned and done.get("epoch", 2) <= 1 < plans.get("epoch", 2):
+        # Until a second epoch shows whether the steps start again, `step 500/500` may only end the first.
+        del plans["step"]
     for stream in streams.values():
         epochs = [epoch for epoch in stream.columns.get(stream.axis.outer or "", ()) if is_finite(epoch)]
         if epochs and "epoch" not in done:
@@ -31,6 +38,20 @@ def progress_of(streams: Streams, planned: Mapping[str, Position], params: Mappi
         return max(candidates, key=lambda progress: progress.done / (progress.total or 1))
     unit = next(iter(done or plans), "epoch")
     return Progress(unit, done.get(unit, 0), plans.get(unit))
+
+
+def _unfinished_epoch(streams: Streams) -> Position | None:
+    """The last epoch, while it lacks a measurement that each of the epochs just before it has."""
+    along = {name: stream for name, stream in streams.items() if stream.axis.unit == "epoch"}
+    first, last = min(s.positions[0] for s in along.values()), max(s.positions[-1] for s in along.values())
+    before = {last - back for back in range(1, _HABIT + 1) if last - back >= first}
+    for name, stream in along.items() if before else ():
+        start = bisect_left(stream.positions, min(before))
+        for column, values in stream.columns.items():
+            pairs = zip(stream.positions[start:], values[start:], strict=True)
+            if is_measurement(f"{name}.{column}") and {at for at, value in pairs if value is not None} == before:
+                return last
+    return None
 
 
 def counts_from_zero(streams: Streams, unit: str) -> bool:
@@ -50,7 +71,9 @@ def _completed(stream: Stream, from_zero: bool, total: Position | None) -> Posit
     positions = stream.positions
     last = positions[-1]
     if stream.axis.unit == "step":
-        return last + 1 if from_zero and total == last + 1 else last
+        # detectron2 counts from 0, and logs at 19, 39 and so on.
+        ends_periods = len(positions) > 1 and positions[0] > 0 and positions[1] - positions[0] == positions[0] + 1
+        return last + 1 if (from_zero or ends_periods) and total == last + 1 else last
     if last != int(last):
         return last
     # With several rows per epoch, the epoch is over only when it has as many as the one before.

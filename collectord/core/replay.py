@@ -6,9 +6,10 @@ from itertools import compress, islice, repeat
 from operator import le, lt, not_
 from typing import Any
 
+from collectord.core.epochs import along_epochs
 from collectord.core.names import is_bookkeeping
 from collectord.core.records import Mark, Records, Table
-from collectord.core.series import Axis, Position, Series, Stream, is_finite, stacked, without_empty
+from collectord.core.series import Axis, Position, Series, Stream, stacked, without_empty
 
 Key = tuple[Position, Position]
 # The raw rows that merge into one row of the stream.
@@ -20,11 +21,7 @@ def replay(files: Sequence[tuple[Records, bool]]) -> Series:
     tables, marks = _joined(files)
     series = Series()
     by_unit: dict[str, dict[str, Table]] = {}
-    # Steps that start again in each epoch only order the rows within it, in all the log's streams alike.
-    local = {table.axis for table in tables.values() if _restarts_each_epoch(table)}
-    for name, table in tables.items():
-        if table.axis in local and table.axis.outer and _epochs(table):
-            table = Table(Axis(table.axis.outer, inner=table.axis.column), table.columns, table.order)
+    for name, table in along_epochs(tables).items():
         by_unit.setdefault(table.axis.unit, {})[name] = table
     for unit, members in by_unit.items():
         _replay_unit(unit, members, [mark for mark in marks if mark.unit in (None, unit)], series)
@@ -57,23 +54,6 @@ def _joined(files: Sequence[tuple[Records, bool]]) -> tuple[dict[str, Table], li
         for name, pieces in parts.items()
     }
     return tables, marks
-
-
-def _epochs(table: Table) -> list[Position]:
-    epochs = table.columns.get(table.axis.outer or "", [])
-    return epochs if all(map(is_finite, epochs)) else []
-
-
-def _restarts_each_epoch(table: Table) -> bool:
-    """A resume also moves the step back, but never into an epoch later than all before it."""
-    epochs, steps = _epochs(table), table.columns[table.axis.column]
-    highest = epochs[0] if epochs else 0
-    for row, epoch in enumerate(epochs):
-        if epoch > highest:
-            if steps[row] <= steps[row - 1] and epoch == int(epoch):
-                return True
-            highest = epoch
-    return False
 
 
 def _keys(table: Table) -> list[Key]:
@@ -155,8 +135,8 @@ class _Lane:
                 first = row
             elif _conflicts(self.values([first]), self.values([row])):
                 crowded, repeats, counted = crowded + (not counted), repeats + 1, True
-        if self.table.axis.redrawn:
-            return False
+        if self.table.axis.repeats:
+            return self.table.axis.repeats == "keep"
         return (crowded >= 2 and crowded * 2 > visits) or (repeats >= 2 and visits <= 2)
 
     def insert(self, key: Key, row: int) -> None:
@@ -255,7 +235,7 @@ class _Timeline:
         if not conflicts:
             if new.keys() - old.keys():
                 groups[-1].append(row)
-        elif lane.table.axis.redrawn and lane.previous == key:
+        elif lane.table.axis.repeats == "replace" and lane.previous == key:
             groups[-1] = [row]
         elif lane.previous == key and (lane.repeats_by_habit or _are_different_kinds(old, new)):
             groups.append([row])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, TypeGuard
+from typing import Any, Literal, TypeGuard
 
 from msgspec import Struct
 
@@ -29,8 +29,9 @@ class Axis(Struct, frozen=True, array_like=True):
     inner: str | None = None
     # An epoch column. If `column` turns out to start again in each epoch, this becomes the axis.
     outer: str | None = None
-    # A progress display redraws its row, so a repeat at one position is no restart.
-    redrawn: bool = False
+    # What to do with the next row at the same position, where that proves no restart: a progress display
+    # redraws its row, and any number of lines can take their position from one heading.
+    repeats: Literal["replace", "keep"] | None = None
 
     @property
     def unit(self) -> str:

@@ -1,4 +1,4 @@
-"""A log of unknown make: any mix of JSON lines, printed dicts and `name=value` text."""
+"""A log of unknown make: any mix of JSON lines, printed dicts, printed tables and `name=value` text."""
 
 import re
 from collections.abc import Sequence
@@ -7,10 +7,12 @@ from functools import cache, partial
 import orjson
 
 from collectord.core.records import MAX_DEPTH, Recorder
+from collectord.formats.aligned import add_aligned, note_header
 from collectord.formats.dicts import START, add_dict, find_dict, note_params
 from collectord.formats.format import Format
 from collectord.formats.lines import lines_of
 from collectord.formats.pairs import add_text
+from collectord.formats.placing import forget_place
 from collectord.formats.rows import add_row, shape_of
 from collectord.formats.values import Malformed, load_literal, number
 
@@ -40,6 +42,7 @@ def _parse(
     chunk: bytes,
     recorder: Recorder,
 ) -> None:
+    memo = recorder.memo
     for line in lines_of(chunk):
         before = recorder.records.count
         if patterns:
@@ -48,13 +51,20 @@ def _parse(
             _add_dict_line(recorder, line, axis, numbered)
         elif "Namespace(" in line:
             _add_namespace(recorder, line)
-        elif not add_text(recorder, line, axis) and (found := _RESUMED.search(line)):
-            _note_resume(recorder, is_sure="resum" in found[0].lower())
+        elif not ("columns" in memo and add_aligned(recorder, line, axis)) and not add_text(recorder, line, axis):
+            _note_words(recorder, line)
         if done:
             if re.search(done, line):
                 recorder.facts.finished = True
             elif recorder.records.marks and recorder.records.marks[-1].order == before < recorder.records.count:
                 recorder.facts.finished = False
+
+
+def _note_words(recorder: Recorder, line: str) -> None:
+    if found := _RESUMED.search(line):
+        _note_resume(recorder, is_sure="resum" in found[0].lower())
+    else:
+        note_header(recorder, line)
 
 
 def _note_resume(recorder: Recorder, is_sure: bool) -> None:
@@ -64,6 +74,7 @@ def _note_resume(recorder: Recorder, is_sure: bool) -> None:
         recorder.memo["rows_at_resume"] = rows
         recorder.facts.launches = max(recorder.facts.launches, 1) + 1
     recorder.resume()
+    forget_place(recorder)
 
 
 def _add_dict_line(recorder: Recorder, line: str, axis: str | None, numbered: bool) -> None:

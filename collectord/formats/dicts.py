@@ -6,12 +6,16 @@ from typing import Any
 
 from collectord.core.params import flattened
 from collectord.core.records import TORN, Recorder, Row
+from collectord.formats.phrasing import ANNOUNCEMENT
 from collectord.formats.rows import add_row, axis_along, scalars, shape_of
 from collectord.formats.values import Malformed, load_json, load_literal
 
 START = re.compile(r"""\{\s*(["'])[^"'\n]{0,200}\1\s*:""")
 
 _LABEL = re.compile(r"(?<![\w./-])((?:train|val|valid|validation|eval|dev|test)(?:_[a-z]+)?)(?![\w./-])", re.I)
+_COUNTER = re.compile(
+    r"(?<![\w./-])(epoch|global_step|step|iteration|iter)[\s=:\[]{1,3}(\d{1,15})(?![\w.]|[,:]\d)", re.I
+)
 _MAX_GLUED = 8
 _NUMERIC = frozenset({int, float})
 
@@ -55,6 +59,9 @@ def add_dict(recorder: Recorder, prefix: str, record: dict[str, Any], axis_name:
     if shape.is_config or (not is_numeric and shape_of(_numeric_names(row), axis_name).is_config):
         return note_params(recorder, record)
     label = labels[-1].lower() if prefix and (labels := _LABEL.findall(prefix[-200:])) else None
+    if shape.axis is None and shape.has_measurement and (position := _position_in(prefix[-200:])):
+        row = {**position, **row}
+        shape = shape_of(tuple(row), axis_name)
     if shape.axis is None and numbered and shape.has_measurement:
         row["row"] = recorder.memo["row"] = recorder.memo.get("row", 0) + 1
         shape = shape._replace(axis=axis_along("row"))
@@ -71,6 +78,13 @@ def add_dict(recorder: Recorder, prefix: str, record: dict[str, Any], axis_name:
             row["epoch"] = row.pop("step")
             shape, label = shape._replace(axis=axis_along("epoch")), "val"
     return add_row(recorder, row, shape, label)
+
+
+def _position_in(prefix: str) -> Row:
+    """As in `epoch 3: {...}`."""
+    if ANNOUNCEMENT.search(prefix):
+        return {}
+    return {name.lower(): int(position) for name, position in _COUNTER.findall(prefix)}
 
 
 def note_params(recorder: Recorder, config: dict[str, Any]) -> None:

@@ -108,8 +108,8 @@ def add_row(recorder: Recorder, row: Row, shape: Shape, label: str | None = None
 
 
 def note_plan(recorder: Recorder, axis: Axis, total: Position) -> None:
-    """Beside an epoch, `step 20/500` may count within the epoch, so it is no plan."""
-    if total > 0 and axis.outer is None:
+    """`batch 20/500` counts within an epoch, and beside an epoch so may `step 20/500`. Neither is a plan."""
+    if total > 0 and axis.outer is None and not axis.column.lower().startswith("batch"):
         recorder.facts.planned[axis.unit] = total
 
 

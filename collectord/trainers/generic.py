@@ -1,6 +1,8 @@
 """Any other script: logs are found by their names and read by their looks, or as [sweep.layout] says."""
 
 import re
+from codecs import BOM_UTF8
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +15,7 @@ from collectord.core.text import natural_key
 from collectord.formats.console import console
 from collectord.formats.events import by_group, events
 from collectord.formats.format import Format
+from collectord.formats.placing import with_closing_results
 from collectord.trainers.kit import families
 from collectord.trainers.kit.disk import Folder
 from collectord.trainers.kit.outputs import (
@@ -24,7 +27,7 @@ from collectord.trainers.kit.outputs import (
     job_of,
     rotated,
 )
-from collectord.trainers.kit.site import Site
+from collectord.trainers.kit.site import Site, sniff
 from collectord.trainers.kit.sniffing import (
     EVENTS,
     LAUNCH_FOLDER,
@@ -82,7 +85,8 @@ def _logs(site: Site) -> list[Log]:
         format = text if layout.regex else format_of(site.disk, path, layout.axis, text, bool(layout.logs))
         if format:
             logs += _pieces(site, path, base, format)
-    logs.sort(key=_exactness)
+    if len(logs) > 1:
+        logs.sort(key=partial(_exactness, site))
     if layout.logs:
         # Job outputs that the layout does not name are still searched for errors, and for the sign of the end.
         unnamed = [site.folder / name for name in site.folder.files if job_of(name) or is_stderr(name)]
@@ -90,7 +94,8 @@ def _logs(site: Site) -> list[Log]:
             set(unnamed) - set(paths),
             console(None, ("(?P<none>(?!))",), layout.done_text) if layout.done_text else None,
         )
-    return logs + as_outputs(outputs, text)
+    logs += as_outputs(outputs, text)
+    return [replace(log, revise=with_closing_results) if log.format is text else log for log in logs]
 
 
 def _pieces(site: Site, path: str, base: str, format: Format) -> list[Log]:
@@ -129,11 +134,16 @@ def _in_phase(phase: str, tag: str) -> tuple[str, str] | None:
     return (phase, tag) if by_group(tag) else None
 
 
-def _exactness(log: Log) -> int:
+def _exactness(site: Site, log: Log) -> int:
     """Data files hold doubles, events hold float32, and a console prints a few digits."""
     if is_events(log.path):
         return 1
-    return 0 if re.search(r"\.(?:csv|tsv|jsonl?|ndjson)(?:\.|$)|(?:^|/)log\.txt", log.path) else 2
+    return 0 if re.search(r"\.(?:csv|tsv|jsonl?|ndjson)(?:\.|$)", log.path) or _is_json(site, log) else 2
+
+
+def _is_json(site: Site, log: Log) -> bool:
+    """DETR's log.txt is JSON lines, and detectron2's is a console."""
+    return "log.txt" in log.path and sniff(site.disk, log.path, 64).removeprefix(BOM_UTF8).lstrip().startswith(b"{")
 
 
 def _params(site: Site, facts: Facts) -> dict[str, Any]:

@@ -34,6 +34,17 @@ def rows(entry):
         ("Epoch 3/10\n 1/5 [=>...] - ETA: 1s - loss: 0.9\r5/5 [=====] - 1s 2ms/step - loss: 0.41 - val_loss: 0.5", "metrics", {"epoch": 3, "loss": 0.41, "val_loss": 0.5}),
         ("Epoch 3/10\n5/5 ━━━━━━━━ 0s 2ms/step - loss: 0.45\r5/5 ━━━━━━━━ 1s 2ms/step - loss: 0.41 - val_loss: 0.5", "metrics", {"epoch": 3, "loss": 0.41, "val_loss": 0.5}),
         ("Epoch 0/24\n----------\ntrain Loss: 0.6 Acc: 0.7\nval Loss: 0.2 Acc: 0.9", "metrics", {"epoch": 0, "train_Loss": 0.6, "train_Acc": 0.7, "val_Loss": 0.2, "val_Acc": 0.9}),
+        ("Epoch 3 | Train: loss 0.3 time 3s | Val: loss 0.4 time 1s", "metrics", {"epoch": 3, "train_loss": 0.3, "time": 3, "val_loss": 0.4, "val_time": 1}),
+        ("Epoch 3: Recon Loss: 0.3, KL Loss: 0.4", "metrics", {"epoch": 3, "Recon_Loss": 0.3, "KL_Loss": 0.4}),
+        ("INFO: 3epoch results: [train] loss=0.3, [valid] loss=0.4", "metrics", {"epoch": 3, "train_loss": 0.3, "valid_loss": 0.4}),
+        ("I0102 03:04:05.6 77 solver.cpp:228] Iteration 100, loss = 0.5", "metrics", {"iteration": 100, "loss": 0.5}),
+        ("(main pid=1234) step:7 - loss:0.5 - tokens:12M - took: 1m 3s", "metrics", {"step": 7, "loss": 0.5}),
+        ("valid | epoch 002 | loss 0.5 | wps 5000 | num_updates 400", "valid", {"epoch": 2, "loss": 0.5, "wps": 5000, "num_updates": 400}),
+        ("global_step=100, episodic_return=[21.5]", "metrics", {"global_step": 100, "episodic_return": 21.5}),
+        ("[3/25][100/1583]\tLoss_D: 0.5", "metrics", {"epoch": 3, "iter": 100, "Loss_D": 0.5}),
+        ("[3,  2000] loss: 0.5", "metrics", {"epoch": 3, "iter": 2000, "loss": 0.5}),
+        ("INFO - epoch 2: {'accuracy': 0.8}", "metrics", {"epoch": 2, "accuracy": 0.8}),
+        ("epoch     valid_loss  time\n2         0.5    00:12", "metrics", {"epoch": 2, "valid_loss": 0.5, "time": "00:12"}),
         ("{'step': 5, 'loss': np.float32(0.5), 'ok': True}", "metrics", {"step": 5, "loss": 0.5, "ok": True}),
         ('12:00:01 [valid] {"epoch": 2, "loss": "1.5", "wps": "1e+06"}', "valid", {"epoch": 2, "loss": 1.5, "wps": 1e6}),
         ('{"mode": "val", "epoch": 2, "bbox": {"AP": 0.3}}', "val", {"epoch": 2, "bbox.AP": 0.3}),
@@ -62,6 +73,8 @@ def test_kinds_of_line(root, text, stream, expected):
         "New best val_loss=0.3 at epoch 4",
         "step 3 of the setup took 20 seconds",
         "epoch=1 loss=0,41",
+        "Best so far, at epoch 3: {'accuracy': 0.8}",
+        "Epoch 1/3\nlr: 0.1\nloss_weight: 2\nMax accuracy: 80%\nClass 3 accuracy: 0.5",
     ],
 )
 def test_no_series_is_invented(root, text):
@@ -217,6 +230,16 @@ def test_a_nan_beside_a_healthy_loss_is_no_divergence(root):
     assert (reading.has_rows, reading.divergence) == (True, None)
 
 
+def test_detectron2_ends_one_short_of_its_plan_and_its_json_is_the_exact_log(root):
+    files = {
+        "config.yaml": "SOLVER: {MAX_ITER: 40}\n",
+        "metrics.json": '{"iteration": 19, "total_loss": 0.51234}\n{"iteration": 39, "total_loss": 0.25123}\n',
+        "log.txt": "iter: 19  total_loss: 0.512\niter: 39  total_loss: 0.251\n",
+    }
+    entry, reading = read(root, files)
+    assert (values(entry, "metrics.total_loss"), reading.finished) == ({19: 0.51234, 39: 0.25123}, True)
+
+
 def test_a_layout_describes_what_guessing_cannot(root):
     layout = Layout(
         logs=("out/*.dat",), regex=(r"<(?P<tick>\d+)> (?P<energy>\S+)",), axis="tick", done_text="ALL OVER", total=2
@@ -233,6 +256,8 @@ def test_a_layout_describes_what_guessing_cannot(root):
     [
         ("training.log", "epoch,loss\n1,0.5\n2,0.25\n", "metrics.loss"),
         ("a1b2.txt", "x = 1\n" * 5000 + "step:1/2 loss:0.5\nstep:2/2 loss:0.25\n", "metrics.loss"),
+        ("log.txt", "Learning Rate\tloss\t\n0.1\t0.5\t\n0.1\t0.25\t\n", "metrics.loss"),
+        ("log", json.dumps([{"epoch": 1, "loss": 0.5}, {"epoch": 2, "loss": 0.25}], indent=4), "metrics.loss"),
         ("history.json", '{"loss": [0.5, 0.25]}', "metrics.loss"),
         ("metrics.jsonl", '[{"step": 1, "loss": 0.5},\n{"step": 2, "loss": 0.25}]', "metrics.loss"),
         (
@@ -252,7 +277,7 @@ def test_a_layout_describes_what_guessing_cannot(root):
             "metrics.loss",
         ),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_logs_whose_names_do_not_give_their_format(root, name, text, metric):
     assert values(read(root, {name: text})[0], metric) == {1: 0.5, 2: 0.25}

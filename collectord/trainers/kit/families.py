@@ -111,6 +111,8 @@ def numbered(name: str, trusted: bool = False) -> Numbered | None:
         family = _SCORE.sub("*", _COUNTED.sub(lambda counter: re.sub(r"\d+", "N", counter[0]), stem))
         unit = "step" if chosen["step"] or chosen["step_after"] else "epoch"
         return Numbered(family + suffix, int(chosen["number"] or chosen["before"]), unit)
+    # Keras: `weights.02-0.41.keras`.
+    stem = re.sub(r"(?<=\d[-_])\d+\.\d+$", "*", stem)
     last = re.search(r"(?<![\d])(?<!\d\.)(\d{1,15})(\D*)$", stem)
     if last is None:
         return None

@@ -25,7 +25,7 @@ EVENTS = events()
 
 _SNIFF_BYTES = 1 << 14
 _FIRST_LINES = 1 << 10
-_TABLE = re.compile(r"[A-Za-z_][\w/@.-]*(?:[,;\t][\w/@.-]+)+\r?\n\d[-+.\deE]*[,;\t]")
+_TABLE = re.compile(r"[A-Za-z_][\w/@. -]*(?:[,;\t][\w/@. -]+)+[,;\t]?\r?\n\d[-+.\deE]* ?[,;\t]")
 _LOG_WORD = re.compile(
     r"(?<![a-z])(?:log|logs|metrics?|history|scalars|stats|progress|summary|results?)(?![a-z])|log$", re.I
 )
@@ -73,6 +73,9 @@ def format_of(disk: Disk, path: str, axis: str | None, text: Format, declared: b
         # Keras writes its CSV under any name.
         if _TABLE.match(start) and header_of(start.splitlines()[0], axis):
             return table(axis)
+        # Chainer's `log` is a JSON list.
+        if re.match(r'\[\s+\{\s*"', start):
+            return history(1)
         # A script may echo its source before the first row.
         return text if is_named or _has_positions(text, head) or _has_positions(text, _end_of(disk, path)) else None
     if re.match(r'\[\s*[{\]]|\{\s*"[^"]+"\s*:\s*\[' if kind == "json" else r"\[\s*\{", start):
