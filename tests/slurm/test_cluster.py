@@ -15,6 +15,7 @@ from tests.support import (
     HOUR,
     append,
     checkpoint,
+    cli,
     configure,
     entries,
     epochs_left,
@@ -139,6 +140,32 @@ def test_silent_accounting_fails_no_run(cluster, root):
         in cluster.cli("collect", "--config", configure(root, '[slurm]\ntimeout = "1s"')).stdout
     )
     assert states(root) == {"0": "running"}
+
+
+def test_without_accounting_a_purged_job_fails_no_run(cluster, root):
+    settings = (cluster.folder / "slurm.conf").read_text().splitlines(keepends=True)
+    without = write(root.parent / "slurm.conf", "".join(line for line in settings if "AccountingStorage" not in line))
+    job = cluster.submit(root / "a", f"{ROW}\nexit 1")
+    cluster.wait(job, "FAILED")
+    eventually(lambda: job not in cluster.run("squeue", "-h", "-t", "all", "-o", "%i").split(), 120)
+    said = cli("collect", root, prefix=[*cluster.prefix, f"SLURM_CONF={without}"]).stdout
+    assert ("accounting storage is disabled" in said, states(root)) == (True, {"a": "running"})
+    assert runs(cluster, root)["a"]["state"] == "failed"
+
+
+def test_the_time_limit_and_preemption_by_slurms_word_and_by_the_files_alone(cluster, root):
+    jobs = {cause: cluster.submit(root / cause, f"{ROW}\nsleep 999") for cause in ("time_limit", "preempted")}
+    for cause in jobs:
+        started(root / cause)
+    cluster.run("scontrol", "update", f"job={jobs['time_limit']}", "EndTime=now+2")
+    cluster.wait(jobs["time_limit"], "TIMEOUT")
+    cluster.submit(root.parent / "urgent", "true", "--partition=urgent", "--cpus-per-task=32")
+    cluster.wait(jobs["preempted"], "PREEMPTED")
+    eventually(lambda: not cluster.live())
+    for settings, source in (("[slurm]\nenabled = false", "slurm-"), ("", "Slurm: ")):
+        found = runs(cluster, root, "--config", configure(root, settings))
+        assert [(run["state"], run["cause"]) for run in found.values()] == [("failed", cause) for cause in found]
+        assert all(run["evidence"].startswith(source) for run in found.values())
 
 
 def test_it_warns_when_the_time_limit_will_come_first(cluster, root):
