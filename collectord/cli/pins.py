@@ -1,10 +1,11 @@
 """`collectord pin` and `collectord unpin`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from collectord.cli import output
 from collectord.cli.opening import opened
-from collectord.cli.targets import relative, run_named, split
+from collectord.cli.targets import NoSuchRun, relative, run_named, split
 from collectord.core.errors import CollectordError, SettingsError
 from collectord.core.guards import is_within
 from collectord.core.text import suggestion
@@ -37,11 +38,8 @@ def _pinnable(sweeps: Sequence[Sweep], word: str) -> tuple[Sweep, str]:
     found = [(sweep, form) for sweep in sweeps for form in relative(sweep, word) if form in paths[sweep]]
     if len(found) == 1:
         return found[0]
-    try:
+    with suppress(NoSuchRun):
         return run_named(sweeps, word)
-    except SettingsError as error:
-        if "could be any" in str(error):
-            raise
     found = [
         (sweep, form)
         for sweep in sweeps

@@ -4,8 +4,9 @@ import re
 import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from collectord.cli import output
@@ -106,14 +107,13 @@ def _watch(session: Session, sweeps: list[Sweep], query: _Query, as_json: bool) 
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     session.services.on_progress = None
-    rows: Callable[[Sequence[Overview]], list[StatusRow]] = lambda overviews: query.rows(sweeps, overviews)  # noqa: E731
-    screen = LiveScreen(rows) if sys.stdout.isatty() and not as_json else None
+    screen = LiveScreen(partial(query.rows, sweeps)) if sys.stdout.isatty() and not as_json else None
     shown, footer, cost = None, "Ctrl-C stops it.", 0.0
     try:
         while True:
             overviews = [sweep.overview() for sweep in sweeps]
             if screen:
-                screen.show(overviews, footer.__str__)
+                screen.show(overviews, partial(str, footer))
             elif (now := repr(overviews)) != shown:
                 _print(sweeps, query, as_json, None)
                 sys.stdout.flush()

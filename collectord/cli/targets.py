@@ -13,6 +13,10 @@ from collectord.store.state import STATE_NAME
 from collectord.sweep.sweep import Sweep
 
 
+class NoSuchRun(SettingsError):
+    pass
+
+
 def _was_collected(folder: str) -> bool:
     return any(os.path.exists(os.path.join(folder, name)) for name in (STATE_NAME, "sweep.json"))
 
@@ -72,7 +76,7 @@ def run_named(sweeps: Sequence[Sweep], word: str) -> tuple[Sweep, str]:
         )
         raise SettingsError(f"{word!r} could be any of {len(found)} runs: {choices}")
     if not found:
-        raise SettingsError(f"there is no run named {word!r}.{suggestion(word, [name for _, name in everything])}")
+        raise NoSuchRun(f"there is no run named {word!r}.{suggestion(word, [name for _, name in everything])}")
     return found[0]
 
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from collectord.config.settings import SweepSettings
 from collectord.core.errors import CollectordError, describe
-from collectord.core.guards import lineage
 from collectord.core.runs import Run
 from collectord.cycle import make_pass
 from collectord.daemon.manners import return_memory
-from collectord.daemon.timetable import RUNS_PER_SECOND, Timetable, rest_after
+from collectord.daemon.news import News
+from collectord.daemon.timetable import Timetable, rest_after
 from collectord.daemon.watcher import Watcher
 from collectord.store.lock import Holder, Lock
 from collectord.store.witness import Witnesses
@@ -25,7 +25,6 @@ from collectord.views.changes import changes
 from collectord.views.overview import Overview, closing_line
 from collectord.views.retention import removal, summary
 
-_MAX_EVENTS = 20_000
 _RETRY = 1.0
 _LEAST_DELAY = 0.05
 
@@ -34,24 +33,6 @@ Say = Callable[[int, str], None]
 
 class Rival(CollectordError):
     """Another daemon has this sweep."""
-
-
-def _runs_touched(sweep: Sweep, events: set[str | None]) -> set[str] | None:
-    """The runs that these paths are in; None for all."""
-    if None in events:
-        return None
-    by_folder = {slot.ref.folder: name for name, slot in sweep.cursors.slots.items() if not slot.ref.detached}
-    inside = (path[len(sweep.root) + 1 :] for path in events if path)
-    places = {next(filter(by_folder.__contains__, lineage(path)), None) for path in inside}
-    names = {by_folder[place] for place in places if place is not None}
-    if None not in places:
-        return names
-    # A file outside the runs' own folders, as demucs's all are, may be any run's.
-    return (
-        None
-        if len(sweep.runs) <= RUNS_PER_SECOND
-        else names | {name for name, run in sweep.runs.items() if not run.ended}
-    )
 
 
 def _note_troubles(sweep: Sweep, request: Request, result: Result) -> None:
@@ -85,14 +66,12 @@ class Keeper(threading.Thread):
         self.passed_at = 0.0
         # When the pass under way last showed a sign of life.
         self.busy_since: float | None = None
-        self._watcher, self._say, self._may_prune = watcher, say, may_prune
+        self._say, self._may_prune = say, may_prune
         self._sweep: Sweep | None = None
         self._claim: Lock | None = None
         self._timetable = Timetable()
         self._wake, self._stopping = threading.Event(), threading.Event()
-        self._events: set[str | None] = set()
-        self._events_lock = threading.Lock()
-        self._watched: tuple[int, Callable[[], None] | str] | None = None
+        self._news = News(watcher, self.poke)
         self._barren: Witnesses | None = None
         self._reported: dict[str, Run] = {}
         self._complaints: set[str] = set()
@@ -107,7 +86,8 @@ class Keeper(threading.Thread):
 
     def reconfigure(self, settings: SweepSettings, services: Services) -> None:
         self.settings, self.services, self._barren, self._timetable = settings, services, None, Timetable()
-        self._note_event(None)
+        self._news.doubt_all()
+        self.poke()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -135,7 +115,8 @@ class Keeper(threading.Thread):
             sweep = self._prepare()
             return self._pass(sweep, interval) if sweep else interval
         except Busy:
-            self._note_event(None)
+            self._news.doubt_all()
+            self.poke()
             return _RETRY
         except Exception as error:  # One sweep's trouble must not end the daemon.
             self.error = (
@@ -152,9 +133,8 @@ class Keeper(threading.Thread):
             self.overview = replace(self.overview, notices=[text])
             self._complain([text], logging.INFO if self._barren else logging.ERROR)
             self._timetable = Timetable()
-            with self._events_lock:
-                self._events.add(None)
-            return interval if self._watched else min(interval, 2 * _RETRY)
+            self._news.doubt_all()
+            return interval if self._news.is_following else min(interval, 2 * _RETRY)
 
     def _prepare(self) -> Sweep | None:
         """The sweep, claimed and watched. None while it is known to hold no runs."""
@@ -165,7 +145,8 @@ class Keeper(threading.Thread):
         if sweep.settings is not self.settings:
             sweep.settings, sweep.is_unpublished, sweep.notices = self.settings, True, {}
         sweep.locate()
-        self._watch(sweep)
+        if obstacle := self._news.follow(sweep):
+            self._say(logging.INFO, f"polling only, because {obstacle}")
         if self._barren and self._barren.unchanged(sweep.root):
             return None
         if self._claim is None or not self._claim.is_held():
@@ -182,36 +163,14 @@ class Keeper(threading.Thread):
         self.has_tried.set()
         return sweep
 
-    def _watch(self, sweep: Sweep) -> None:
-        inode = os.stat(sweep.root).st_ino
-        if self._watched is None or self._watched[0] != inode:
-            self._unwatch()
-            self._watched = inode, self._watcher.watch(sweep.root, self._note_event, recursive=True)
-            if isinstance(self._watched[1], str):
-                self._say(logging.INFO, f"polling only, because {self._watched[1]}")
-
-    def _note_event(self, path: str | None) -> None:
-        """Runs on the watcher's thread, which an exception would end."""
-        sweep = self._sweep
-        if path and sweep:
-            name = os.path.basename(path)
-            own = os.path.basename(sweep.output)
-            if "/.collectord" in path[len(sweep.root) :] or name in (own, f".{own}.tmp"):
-                return
-        with self._events_lock:
-            self._events.add(path if len(self._events) < _MAX_EVENTS else None)
-        self._wake.set()
-
     def _scope(self, sweep: Sweep, now: float, interval: float) -> tuple[set[str] | None, bool]:
         """The runs to check, and whether to look for new ones."""
-        with self._events_lock:
-            events, self._events = self._events, set()
+        touched, has_events = self._news.take(sweep)
         is_poll = now >= self._timetable.poll_at
         names = self._timetable.poll(sweep.runs, now, interval) if is_poll else set()
-        touched = _runs_touched(sweep, events) if events else set()
         if names is None or touched is None or not self.has_passed:
             return None, True
-        return names | touched, is_poll or bool(events)
+        return names | touched, is_poll or has_events
 
     def _pass(self, sweep: Sweep, interval: float) -> float:
         timetable, now, cpu = self._timetable, time.monotonic(), time.thread_time()
@@ -295,11 +254,6 @@ class Keeper(threading.Thread):
                 self._say(level, text)
         self._complaints = set(texts)
 
-    def _unwatch(self) -> None:
-        if self._watched and callable(self._watched[1]):
-            self._watched[1]()
-        self._watched = None
-
     def _release(self) -> None:
         if self._claim:
             self._claim.release()
@@ -319,6 +273,6 @@ class Keeper(threading.Thread):
             except (CollectordError, OSError) as error:
                 self._say(logging.WARNING, describe(error))
         self._release()
-        self._unwatch()
+        self._news.stop()
         if sweep:
             sweep.cursors.close()

@@ -15,7 +15,8 @@ from collectord.core.policy import Policy
 from collectord.core.runs import Checkpoint
 from collectord.core.text import excerpt
 from collectord.pruning.planning import Prospect
-from collectord.reading.pool import Executor, Lost, beat
+from collectord.reading.pool import Executor
+from collectord.reading.worker import Lost, beat
 
 _OPTIMIZER_FILE = re.compile(r"optimizer(?:_\d+)?\.(?:pt|bin)")
 

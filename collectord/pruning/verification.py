@@ -7,7 +7,8 @@ from typing import NamedTuple
 from collectord.core.errors import missing_extra
 from collectord.core.runs import Checkpoint, Identity
 from collectord.core.text import excerpt
-from collectord.reading.pool import Executor, Lost, beat
+from collectord.reading.pool import Executor
+from collectord.reading.worker import Lost, beat
 
 Verified = dict[str, tuple[Identity, str | None]]
 

@@ -11,7 +11,7 @@ from typing import Any
 from collectord.config.settings import SlurmSettings
 from collectord.core.errors import CollectordError, describe, missing_extra
 from collectord.core.text import excerpt
-from collectord.reading.pool import Lost, Result, Task, attempt
+from collectord.reading.worker import Lost, Result, Task, attempt
 from collectord.slurm import commands
 from collectord.slurm.ask import ask
 

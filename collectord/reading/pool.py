@@ -4,10 +4,7 @@ The standard pool loses every task when one worker is killed and cannot stop a h
 libraries that can still wait for a worker that is stuck on a dead mount.
 """
 
-import fcntl
-import gc
 import os
-import pickle
 import select
 import signal
 import socket
@@ -20,96 +17,16 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
-from collectord.core.errors import describe
+from collectord.reading.worker import BATCH_SECONDS, Lost, Result, Task, receive, send, serve
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
-
-_BATCH_SECONDS = 0.05
 _MAX_BATCH = 64
-
-
-@dataclass(frozen=True)
-class Lost:
-    """A task that gave no result."""
-
-    reason: str
 
 
 class Executor(Protocol):
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[tuple[Task, Result | Lost]]:
         """Each task with its result, in any order. Tasks are drawn only as workers become free."""
-
-
-def attempt(function: Callable[[Task], Result], task: Task) -> Result | Lost:
-    try:
-        return function(task)
-    except Exception as error:  # One bad run never stops the others.
-        return Lost(describe(error))
-
-
-def _send(channel: socket.socket, message: Any) -> None:
-    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    channel.sendall(len(data).to_bytes(8, "little"))
-    channel.sendall(data)
-
-
-def _receive_bytes(channel: socket.socket, size: int) -> bytearray:
-    data = bytearray(size)
-    view = memoryview(data)
-    while view:
-        count = channel.recv_into(view)
-        if not count:
-            raise EOFError
-        view = view[count:]
-    return data
-
-
-def _receive(channel: socket.socket) -> Any:
-    """Only collectord's own processes write to these sockets."""
-    return pickle.loads(_receive_bytes(channel, int.from_bytes(_receive_bytes(channel, 8), "little")))
-
-
-_parent: socket.socket | None = None
-_last_beat = 0.0
-
-
-def beat() -> None:
-    """Called by a long task, to show that it is not hung."""
-    global _last_beat
-    if _parent is not None and time.monotonic() - _last_beat > 0.2:
-        _last_beat = time.monotonic()
-        _send(_parent, [])
-
-
-def serve(descriptor: int, lifeline: int) -> None:
-    """A worker's life."""
-    global _parent
-    # When the parent dies, its end of this pipe closes and the kernel ends the worker with SIGIO.
-    signal.signal(signal.SIGIO, signal.SIG_DFL)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-    # Parsing makes millions of containers and no cycles.
-    gc.freeze()
-    gc.enable()
-    gc.set_threshold(200_000)
-    _parent = channel = socket.socket(fileno=descriptor)
-    with suppress(EOFError, OSError):
-        while True:
-            function, tasks = _receive(channel)
-            results, since = [], time.monotonic()
-            for task in tasks:
-                results.append(attempt(function, task))
-                if time.monotonic() - since > 2 * _BATCH_SECONDS:
-                    _send(channel, results)
-                    results, since = [], time.monotonic()
-            if results:
-                _send(channel, results)
 
 
 @dataclass(eq=False)
@@ -127,7 +44,7 @@ class _Worker:
         self.assigned = self.heard = time.monotonic()
         # If it has died, that shows when its reply is awaited.
         with suppress(OSError):
-            _send(self.channel, (function, batch))
+            send(self.channel, (function, batch))
 
     def fileno(self) -> int:
         return self.channel.fileno()
@@ -185,7 +102,7 @@ class Pool:
                     answered += [(worker.tasks.popleft(), result) for result in reply]
                     worker.heard = time.monotonic()
                     if not worker.tasks:
-                        is_quick = worker.heard - worker.assigned < _BATCH_SECONDS
+                        is_quick = worker.heard - worker.assigned < BATCH_SECONDS
                         batch_size = min(2 * batch_size, _MAX_BATCH) if is_quick else max(batch_size // 2, 1)
                         busy.remove(worker)
                         self._give_back(worker)
@@ -203,7 +120,7 @@ class Pool:
         for worker in busy:
             if worker.fileno() in ready:
                 try:
-                    replies.append((worker, _receive(worker.channel)))
+                    replies.append((worker, receive(worker.channel)))
                 except (EOFError, OSError):
                     replies.append((worker, Lost("the worker died")))
             elif time.monotonic() - worker.heard >= self.timeout:
@@ -246,7 +163,7 @@ class Pool:
                 finally:
                     os._exit(0)
         else:
-            code = f"from {__name__} import serve; serve({theirs.fileno()}, {lifeline})"
+            code = f"from {serve.__module__} import serve; serve({theirs.fileno()}, {lifeline})"
             environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
             process = subprocess.Popen(
                 [sys.executable, "-P", "-c", code],

@@ -12,10 +12,10 @@ from collectord.core.series import Position, Series, streams_of
 from collectord.reading.endings import Tail
 from collectord.reading.entry import encode_entry, safe_stream_names
 from collectord.reading.follow import Cursor
-from collectord.reading.pool import beat
 from collectord.reading.sources import Sources, read_sources
 from collectord.reading.summary import summarise
 from collectord.reading.task import Outcome, ReadTask
+from collectord.reading.worker import beat
 from collectord.store import codec
 from collectord.store.kept import encode_kept
 from collectord.store.sweep_file import unpack_entry

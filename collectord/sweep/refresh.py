@@ -9,8 +9,9 @@ import msgspec
 from collectord.core.errors import CollectordError
 from collectord.core.runs import Reading, RunRef
 from collectord.core.text import excerpt
-from collectord.reading.pool import Executor, Lost
+from collectord.reading.pool import Executor
 from collectord.reading.task import Outcome, ReadTask
+from collectord.reading.worker import Lost
 from collectord.store.cursors import Census, Parts, Slot
 from collectord.store.sweep_file import has_started_runs, line_offsets, salvage
 from collectord.store.witness import Witnesses

@@ -55,6 +55,10 @@ class Request:
     # How long to wait for the lock; None is for ever.
     patience: float | None = None
 
+    @property
+    def writes(self) -> bool:
+        return bool(self.save or self.publish or self.pruning or self.alert or self.resubmit)
+
 
 @dataclass
 class Result:

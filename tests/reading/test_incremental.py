@@ -16,7 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from collectord.config.settings import Settings, SlurmSettings, SweepSettings
 from collectord.cycle import make_pass
 from collectord.reading import follow
-from collectord.reading.pool import attempt
+from collectord.reading.worker import attempt
 from collectord.slurm.scheduler import Scheduler
 from collectord.sweep.services import Request, Services
 from collectord.sweep.sweep import Sweep

@@ -8,7 +8,8 @@ import time
 import psutil
 import pytest
 
-from collectord.reading.pool import Lost, Pool, beat
+from collectord.reading.pool import Pool
+from collectord.reading.worker import Lost, beat
 from tests.support import COLLECTORD, cli, collect, configure, entries, eventually, states, write
 
 # On a long line of a's, this takes for ever.

@@ -26,6 +26,10 @@ def terminal(tmp_path):
         def shows(self, text, *options):
             return eventually(lambda: text in (screen := tmux("capture-pane", "-p", *options)) and screen, 60)
 
+        def frame_with(self, text):
+            """The footer is drawn last, so without it the screen was caught half drawn."""
+            return eventually(lambda: "Ctrl-C stops it." in (screen := self.shows(text)) and screen, 60)
+
         def press(self, key):
             tmux("send-keys", key)
 
@@ -40,7 +44,7 @@ def test_the_live_display_fits_and_puts_trouble_first(root, terminal, command):
     log = pycls_run(root, "zz[red]", [5], total=9) / "stdout.log"
     write(log.with_name("stderr.log"), "RuntimeError: CUDA out of memory." + " and more" * 30)
     terminal.start(*command, root)
-    lines = terminal.shows("301 runs  1 failed  300 done").splitlines()
+    lines = terminal.frame_with("301 runs  1 failed  300 done").splitlines()
     first = next(number for number, line in enumerate(lines) if line.startswith("run "))
     assert (lines[first + 1].split(), lines[first + 2][:10]) == (
         ["zz[red]", "failed", "1/9", "5", "5", "▁"],
@@ -49,7 +53,7 @@ def test_the_live_display_fits_and_puts_trouble_first(root, terminal, command):
     assert lines[first + 3].split()[:2] == [lines[first + 3].split()[0].removesuffix("-0") + "-0", "done"]
     log.with_name("stderr.log").unlink()
     append(log, epoch_lines(2, 9, 4))
-    assert ("memory" in terminal.shows("1 running")) == (command == ["run"])
+    assert ("memory" in terminal.frame_with("1 running")) == (command == ["run"])
     terminal.press("C-c")
     terminal.shows("ended with 0")
 
