@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from collectord.core.names import is_bookkeeping, words
-from collectord.core.series import Axis, Columns, Position, Series, Stream, Streams, stacked
+from collectord.core.series import AFTER_STEP, Axis, Columns, Position, Series, Stream, Streams, stacked
 
 Points = dict[Position, Any]
 
@@ -98,7 +98,7 @@ def _absorb(whole: Series, better: Streams, name: str, stream: Stream) -> tuple[
         if twin is None:
             if not _is_copy(better, stream, column):
                 own.append(column)
-        elif _has_one_row_per_position(stream) and _has_one_row_per_position(whole.streams[twin[0]]):
+        elif _has_exact_places(stream) and _has_exact_places(whole.streams[twin[0]]):
             agrees = _extend(whole.streams, twin, stream, column)
             contradicted = contradicted if agrees or is_bookkeeping(column) else column
     if not own and better:
@@ -113,6 +113,10 @@ def _is_place(stream: Stream, column: str) -> bool:
 
 def _has_one_row_per_position(stream: Stream) -> bool:
     return len(set(stream.positions)) == len(stream)
+
+
+def _has_exact_places(stream: Stream) -> bool:
+    return stream.axis.column != AFTER_STEP and _has_one_row_per_position(stream)
 
 
 def _twin(better: Streams, name: str, stream: Stream, column: str) -> tuple[str, str] | None:

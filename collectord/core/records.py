@@ -6,7 +6,7 @@ afterwards, by `replay`, which is why an incremental read equals a cold one.
 
 from itertools import chain
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
@@ -67,6 +67,11 @@ class Records(Struct, array_like=True):
     memo: dict[str, Any] = {}
 
 
+class Place(NamedTuple):
+    axis: Axis
+    at: Position
+
+
 class Recorder:
     """Takes rows from a parser, and turns them into columns a batch at a time."""
 
@@ -89,6 +94,17 @@ class Recorder:
         """Record many rows at once. The caller counts them in `records.count`."""
         self.flush()
         self._store(self._name_for(stream, axis), axis, columns, order)
+
+    def latest(self) -> Place | None:
+        """Where the last row is."""
+        last = self.records.count - 1
+        for axis, rows, order in self._pending.values():
+            if order[-1] == last:
+                return Place(axis, rows[-1][axis.column])
+        for table in self.records.tables.values():
+            if table.order and table.order[-1] == last:
+                return Place(table.axis, table.columns[table.axis.column][-1])
+        return None
 
     def launch(self) -> None:
         self.facts.launches += 1

@@ -11,6 +11,9 @@ Position = int | float
 Columns = dict[str, list[Any]]
 Nonfinite = dict[str, dict[str, list[int]]]
 
+# The axis of values that name no step. It holds the last step that was logged before them.
+AFTER_STEP = "after_step"
+
 _STEP_WORDS = ("step", "iter", "update", "batch")
 
 

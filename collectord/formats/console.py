@@ -8,6 +8,7 @@ import orjson
 
 from collectord.core.records import MAX_DEPTH, Recorder
 from collectord.formats.aligned import add_aligned, note_header
+from collectord.formats.boxed import add_boxed
 from collectord.formats.dicts import START, add_dict, find_dict, note_params
 from collectord.formats.format import Format
 from collectord.formats.lines import lines_of
@@ -47,6 +48,8 @@ def _parse(
         before = recorder.records.count
         if patterns:
             _add_matches(recorder, line, patterns, axis)
+        elif (line[0] == "-" or "box" in memo) and add_boxed(recorder, line, axis):
+            pass
         elif "{" in line and (line[0] == "{" or START.search(line)):
             _add_dict_line(recorder, line, axis, numbered)
         elif "Namespace(" in line:

@@ -15,7 +15,8 @@ _NAME = r"[^\W\d][\w./@+-]*(?:\([\w@/]+\))?"
 _PAIR = re.compile(
     rf"(?:(?<![\w./])(?P<word>{PHASE}|best|avg|average|mean|total|lm|learning|grad)\.?\s+)?(?<![\w./@-])(?P<name>{_NAME})"
     # In `9800/10000 (98%)`, the percentage is the value.
-    rf"(?P<sign>\s*[=:]\s*|\s+)(?:tensor\(|\[(?={N}\])|{N}/{N} \((?={N}%))?(?P<quote>['\"]?)(?P<value>{N})(?P=quote)"
+    rf"(?P<sign>\s*[=:]\s*|\s+)(?:is:? )?(?:tensor\(|\[(?={N}\])|{N}/{N} \((?={N}%))?"
+    rf"(?P<quote>['\"]?)(?P<value>{N})(?P=quote)"
     rf"(?=%|(?-i:m?s|[KkMG]i?[Bb]|(?P<scale>[KMG]))?(?:$|[\s;|)\]}}]|[,.](?!{N})))",
     re.IGNORECASE,
 )

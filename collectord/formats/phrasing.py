@@ -25,6 +25,11 @@ _SHORTHANDS = (
     # PyTorch's tutorials: `[3/25][100/1583]`, `[3,  2000] loss`.
     (re.compile(rf"^(?=\[{N}/{N}\]\[ *{N}/{N}\])"), "Epoch "),
     (re.compile(rf"^\[{N}, +{N}\](?= loss)"), f"epoch {N} iter {N}"),
+    # CLU's writer: `logging_writer.py:48] [100] loss=2.1`. Elsewhere such a number may be a rank.
+    (re.compile(rf"(?<=logging_writer\.py:{N}\] )\[({N})\]"), r"step \1"),
+    # XGBoost and LightGBM: `[3]`, a tab, and `eval-rmse:0.4` or `valid_1's auc: 0.8`.
+    (re.compile(rf"^\[({N})\]\t(?=\w+(?:-|'s )\w[\w@-]*: ?{N})"), r"iteration \1\t"),
+    (re.compile(rf"(?<=\w)'s (?=\w[\w@-]*: {N})"), "-"),
 )
 _CODE = re.compile(
     r"""\b(?!Epoch|tensor)\w+\(\w+=|\b(?:print|format|info|write|log)\(|(?<!\w)f["']|\s--[a-z]|^\s*(?:def|if|for|while"""
@@ -92,7 +97,7 @@ def understand(text: str, axis_name: str | None) -> Template | None:
     if _CODE.search(text) or _UNFINISHED_BAR.search(text):
         return None
     for shorthand, longhand in _SHORTHANDS:
-        text = shorthand.sub(longhand, text, count=1)
+        text = shorthand.sub(longhand, text)
     matches = list(_counter_pattern(axis_name).finditer(text))
     if any(found["scale"] for found in matches):
         return (

@@ -5,7 +5,8 @@ The recorder's memo holds:
 - `epoch`: the epoch that was named last, and `within` if that was from inside the epoch;
 - `leading`: the kinds of loose line that came before any epoch was named;
 - `block`: a step that was named alone, for the indented lines below it;
-- `step`: the last step that came with its total.
+- `step`: the last step that came with its total;
+- `loaded_at`: how many rows there were when a checkpoint was last loaded.
 """
 
 from collections.abc import Callable
@@ -14,14 +15,18 @@ import msgspec
 
 from collectord.core.names import DEFAULT_STREAM, is_held_out, words
 from collectord.core.records import TORN, Recorder, Records, Row, Table
-from collectord.core.series import Axis, Position, Stream, unit_of
+from collectord.core.series import AFTER_STEP, Axis, Position, Stream, unit_of
 from collectord.formats.phrasing import Kind, Template
 from collectord.formats.rows import axis_along, note_plan
 
+ROUNDED = "its position is rounded, as in 12K"
+
 _REDRAWN = Axis("epoch", repeats="replace")
 _BORROWED = Axis("epoch", repeats="keep")
+_AFTER_STEP = Axis(AFTER_STEP, repeats="keep")
 _WITHIN_EPOCH = Axis("epoch", inner="iter")
 _EPOCH_END = "epoch_end"
+_EVALUATION = "evaluation"
 _MAX_LEADING = 20
 
 Totals = dict[str, Position]
@@ -40,8 +45,9 @@ def place(recorder: Recorder, row: Row, template: Template) -> bool:
 
 
 def forget_place(recorder: Recorder) -> None:
-    """After a checkpoint is loaded, nothing says which epoch the next values are of."""
+    """After a checkpoint is loaded, nothing says which epoch or step the next values are of."""
     recorder.memo.pop("epoch", None)
+    recorder.memo["loaded_at"] = recorder.records.count
 
 
 def _row(recorder: Recorder, row: Row, template: Template, totals: Totals) -> bool:
@@ -96,7 +102,7 @@ def _bar(recorder: Recorder, row: Row, template: Template, totals: Totals) -> bo
 
 
 def _rounded(recorder: Recorder, row: Row, template: Template, totals: Totals) -> bool:
-    recorder.skip("its position is rounded, as in 12K")
+    recorder.skip(ROUNDED)
     return True
 
 
@@ -117,11 +123,7 @@ def _loose(recorder: Recorder, row: Row, template: Template, totals: Totals) -> 
         memo["block"][3] = recorder.records.count
         return True
     if "epoch" not in memo:
-        if recorder.records.count and "test" in words(f"{template.label} {kind}"):
-            recorder.facts.results.update(_as_results(template.label, row))
-        elif not recorder.records.count and kind not in memo.setdefault("leading", []):
-            memo["leading"] = [*memo["leading"][-_MAX_LEADING:], kind]
-        return False
+        return _without_epoch(recorder, row, template)
     is_headed = "heading" in memo
     # A script that prints these before the line that names their epoch would put each one epoch early.
     may_lead = kind in memo.get("leading", ()) and not memo["within"]
@@ -132,6 +134,27 @@ def _loose(recorder: Recorder, row: Row, template: Template, totals: Totals) -> 
     stream = template.label or (DEFAULT_STREAM if is_headed else _EPOCH_END)
     recorder.add(stream, _WITHIN_EPOCH if template.counts else _BORROWED, {"epoch": memo["epoch"], **row})
     return True
+
+
+def _without_epoch(recorder: Recorder, row: Row, template: Template) -> bool:
+    memo, kind = recorder.memo, template.fields[0][0]
+    phases = words(f"{template.label} {kind}")
+    if not recorder.records.count:
+        if kind not in memo.setdefault("leading", []):
+            memo["leading"] = [*memo["leading"][-_MAX_LEADING:], kind]
+    elif "test" in phases:
+        recorder.facts.results.update(_as_results(template.label, row))
+    elif "val" in phases and (step := _last_step(recorder)) is not None:
+        recorder.add(template.label or _EVALUATION, _AFTER_STEP, {AFTER_STEP: step, **row})
+        return True
+    return False
+
+
+def _last_step(recorder: Recorder) -> Position | None:
+    latest = recorder.latest()
+    if latest is None or latest.axis.unit != "step" or recorder.records.count == recorder.memo.get("loaded_at"):
+        return None
+    return latest.at
 
 
 _PLACERS: dict[Kind, Callable[[Recorder, Row, Template, Totals], bool]] = {
@@ -149,7 +172,20 @@ def _as_results(label: str | None, values: Row) -> Row:
     return {name if "test" in words(name) else f"{label}_{name}": value for name, value in values.items()}
 
 
-def with_closing_results(records: Records) -> Records:
+def in_hindsight(records: Records) -> Records:
+    """Take back the placings that only the rest of the log could show to be wrong."""
+    return _with_closing_results(_without_steps_of_epochs(records))
+
+
+def _without_steps_of_epochs(records: Records) -> Records:
+    """In a log that goes on to name epochs, the last step before an evaluation may be one within an epoch."""
+    if not any("epoch" in (table.axis.unit, unit_of(table.axis.outer or "")) for table in records.tables.values()):
+        return records
+    tables = {name: table for name, table in records.tables.items() if table.axis != _AFTER_STEP}
+    return msgspec.structs.replace(records, tables=tables)
+
+
+def _with_closing_results(records: Records) -> Records:
     """A test that follows only the last of several epochs may be of the best model, so it is a result and no row."""
     epochs = [epoch for table in records.tables.values() for epoch in table.columns.get("epoch", ())[:1]]
     tables, results = dict(records.tables), {}

@@ -9,7 +9,7 @@ from collectord.core.metrics import Divergence, Metric, Points
 from collectord.core.params import named_paths
 from collectord.core.progress import pace_of, progress_of, row_spacing
 from collectord.core.runs import Best, Checkpoint, Reading
-from collectord.core.series import Position, Series, Streams
+from collectord.core.series import AFTER_STEP, Position, Series, Streams
 from collectord.core.text import excerpt, suggestion
 from collectord.reading.endings import last_ending
 from collectord.reading.sources import Sources
@@ -112,13 +112,21 @@ def _score(reading: Reading, points: Points, series: Series, account: Account, l
         reading.divergence = _in_unit(reading.divergence, account.unit, series.streams)
     if checkpoints:
         first_row = min((s.positions[0] for s in series.streams.values() if s.axis.unit == unit), default=None)
-        if metric and account.unit and unit != account.unit:
+        if doubt := metric and _why_unscored(metric, series.streams, account.unit):
             for checkpoint in checkpoints:
-                checkpoint.doubt = f"it is numbered by {account.unit}, and the metric by {unit}"
+                checkpoint.doubt = doubt
         else:
             scores.score(checkpoints, metric, points, first_row, series.restarts.get(unit or "", []), lines_lost)
     if metric and (best := metrics.best_point(points, metric.goal)):
         reading.best = Best(best[1], best[0], _holder(best, metric, series.streams, account))
+
+
+def _why_unscored(metric: Metric, streams: Streams, checkpoint_unit: str | None) -> str | None:
+    if checkpoint_unit and metric.unit != checkpoint_unit:
+        return f"it is numbered by {checkpoint_unit}, and the metric by {metric.unit}"
+    if streams[metric.stream].axis.column == AFTER_STEP:
+        return "the metric's lines name no step"
+    return None
 
 
 def _in_unit(diverged: Divergence, unit: str, streams: Streams) -> Divergence:

@@ -15,7 +15,7 @@ from collectord.core.text import natural_key
 from collectord.formats.console import console
 from collectord.formats.events import by_group, events
 from collectord.formats.format import Format
-from collectord.formats.placing import with_closing_results
+from collectord.formats.placing import in_hindsight
 from collectord.trainers.kit import families
 from collectord.trainers.kit.disk import Folder
 from collectord.trainers.kit.outputs import (
@@ -95,7 +95,7 @@ def _logs(site: Site) -> list[Log]:
             console(None, ("(?P<none>(?!))",), layout.done_text) if layout.done_text else None,
         )
     logs += as_outputs(outputs, text)
-    return [replace(log, revise=with_closing_results) if log.format is text else log for log in logs]
+    return [replace(log, revise=in_hindsight) if log.format is text else log for log in logs]
 
 
 def _pieces(site: Site, path: str, base: str, format: Format) -> list[Log]:

@@ -6,7 +6,7 @@ from collectord.config.settings import Recipe
 from collectord.core.runs import Progress, RunRef
 from collectord.reading.run import read_run
 from collectord.reading.task import ReadTask
-from tests.support import append, read, values, write
+from tests.support import append, cli, configure, read, values, weights, write
 
 SCORES = {1: 0.8, 2: 0.5, 3: 0.6}
 
@@ -108,3 +108,43 @@ def test_a_rounded_position_is_reported(root):
     entry, reading = read(root, {"train.log": "step:800 loss:0.5\nstep:1K loss:0.4\n"})
     assert values(entry, "metrics.loss") == {800: 0.5}
     assert "rounded" in reading.problems[0]
+
+
+def box(step, loss):
+    lines = ["| time/ | |", f"|    total_timesteps | {step} |", "| train/ | |", f"|    loss | {loss} |"]
+    return "\n".join(["-" * 30, *lines, "-" * 30, ""])
+
+
+@pytest.mark.parametrize(
+    ("shape", "name"),
+    [
+        (box("{e}", "{v}"), "train/loss"),
+        ("[{e}]\ttrain-rmse:9.{e}\teval-rmse:{v}\n", "eval-rmse"),
+        ("[{e}]\ttraining's l2: 9.{e}\tvalid_1's l2: {v}\n", "valid_1-l2"),
+        ("I0102 03:04:05.6 77 logging_writer.py:48] [{e}] grad_norm=9.{e}, loss={v}\n", "loss"),
+        ("step {e}, loss is {v}\n", "loss"),
+    ],
+)
+def test_boxes_and_shorthands_give_rows(tmp_path, shape, name):
+    entry, _ = read(tmp_path, {"train.log": "".join(shape.format(e=e, v=v) for e, v in SCORES.items())})
+    assert values(entry, f"metrics.{name}") == SCORES
+
+
+def test_a_box_that_is_open_or_has_a_rounded_step_is_no_row(tmp_path):
+    still_open = box(30, 0.1).removesuffix("-" * 30 + "\n")
+    entry, _ = read(tmp_path, {"train.log": box(10, 0.9) + box(20, 0.8) + box("1.2e+03", 0.7) + still_open})
+    assert values(entry, "metrics.train/loss") == {10: 0.9, 20: 0.8}
+
+
+def test_a_validation_that_names_no_step_is_a_row_but_scores_no_checkpoint(tmp_path):
+    log = "".join(f"step {e}00 loss 9.{e}\nVal loss: {v}\n" for e, v in SCORES.items())
+    entry, _ = read(tmp_path / "sweep/run", {"train.log": log, "step_100.pt": weights(), "step_200.pt": weights()})
+    assert values(entry, "evaluation.val_loss") == {100: 0.8, 200: 0.5, 300: 0.6}
+    assert [checkpoint.get("score") for checkpoint in entry["run"]["checkpoints"]] == [None, None]
+    assert "the metric's lines name no step" in cli("show", "run", "--config", configure(tmp_path / "sweep", "[retention]\nkeep_best = 1")).stdout
+
+
+def test_a_validation_after_loading_a_checkpoint_is_not_put_at_the_last_step(tmp_path):
+    log = "step 100 loss 9\nVal loss: 0.8\nstep 200 loss 8\nLoading checkpoint from step_100.pt\nVal loss: 0.1\n"
+    entry, _ = read(tmp_path, {"train.log": log})
+    assert values(entry, "evaluation.val_loss") == {100: 0.8}
