@@ -141,7 +141,8 @@ def test_a_validation_that_names_no_step_is_a_row_but_scores_no_checkpoint(tmp_p
     entry, _ = read(tmp_path / "sweep/run", {"train.log": log, "step_100.pt": weights(), "step_200.pt": weights()})
     assert values(entry, "evaluation.val_loss") == {100: 0.8, 200: 0.5, 300: 0.6}
     assert [checkpoint.get("score") for checkpoint in entry["run"]["checkpoints"]] == [None, None]
-    assert "the metric's lines name no step" in cli("show", "run", "--config", configure(tmp_path / "sweep", "[retention]\nkeep_best = 1")).stdout
+    config = configure(tmp_path / "sweep", "[retention]\nkeep_best = 1")
+    assert "the metric's lines name no step" in cli("show", "run", "--config", config).stdout
 
 
 def test_a_validation_after_loading_a_checkpoint_is_not_put_at_the_last_step(tmp_path):
