@@ -94,6 +94,7 @@ class Keeper(threading.Thread):
         self._wake.set()
 
     def run(self) -> None:
+        rested = time.monotonic()
         while not self._stopping.is_set():
             self._wake.clear()
             started = self.busy_since = time.monotonic()
@@ -102,7 +103,9 @@ class Keeper(threading.Thread):
             self.busy_since = None
             self.has_tried.set()
             ended = time.monotonic()
-            self._stopping.wait(min(delay, 0.1 if was_first else rest_after(ended - started, len(self._reported))))
+            rest = 0.1 if was_first else rest_after(ended - started, len(self._reported), idled=started - rested)
+            self._stopping.wait(min(delay, rest))
+            rested = time.monotonic()
             if self._wake.wait(max(ended + delay - time.monotonic(), 0)):
                 # Let a burst of writes finish.
                 self._stopping.wait(0.1)

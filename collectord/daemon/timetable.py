@@ -50,6 +50,9 @@ class Timetable:
         self.plan_at = min(self.plan_at, self._plan_not_before)
 
 
-def rest_after(seconds: float, runs: int) -> float:
-    """How long events must wait after a pass that took this long. Every pass costs a little for each run."""
-    return max(min(20 * seconds, 0.8), 4 * seconds, runs / RUNS_PER_SECOND, 0.1)
+def rest_after(seconds: float, runs: int, idled: float = 0.0) -> float:
+    """How long events must wait after a pass that took this long. Every pass costs a little for each run.
+
+    Idle time before the pass counts as rest, because the first pass after a lull is slow: it has to start a worker.
+    """
+    return max(min(20 * seconds, 0.8), 4 * seconds - idled, runs / RUNS_PER_SECOND, 0.1)
