@@ -66,6 +66,7 @@ STATE = click.option(
 JSON = _flag("--json", "Print JSON.", "as_json")
 DRY_RUN = _flag("--dry-run", "Show what would be done, and do not do it.")
 YES = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+SWEEP_AND_METRIC = (PATH, CONFIG, SWEEP_CFG, METRIC, GOAL)
 
 
 def _targets(metavar: str) -> Decorator:
@@ -105,11 +106,7 @@ _command(
     "collect",
     "Read the sweep once and write sweep.json.\n\nWith [retention] in the settings, it also prunes.",
     "collect ~/sweeps/lr --metric val_loss",
-    PATH,
-    CONFIG,
-    SWEEP_CFG,
-    METRIC,
-    GOAL,
+    *SWEEP_AND_METRIC,
     SWEEP_JSON,
     WORKERS,
     EXECUTOR,
@@ -122,11 +119,7 @@ _command(
     "run",
     "Keep collecting and pruning until stopped.\n\nIt shows a live table, or in a pipe a line per change.",
     "run --config sweep.toml",
-    PATH,
-    CONFIG,
-    SWEEP_CFG,
-    METRIC,
-    GOAL,
+    *SWEEP_AND_METRIC,
     SWEEP_JSON,
     WORKERS,
     _flag("--dry-run", "Collect, but remove and submit nothing."),
@@ -137,11 +130,7 @@ _command(
     "status",
     "Show the state of every run, trouble first.\n\nIt never removes anything.",
     "status --state failed,stalled",
-    PATH,
-    CONFIG,
-    SWEEP_CFG,
-    METRIC,
-    GOAL,
+    *SWEEP_AND_METRIC,
     STATE,
     JSON,
     _flag("--watch", "Keep the table up to date until Ctrl-C."),
@@ -174,11 +163,7 @@ _command(
     "best",
     "Rank the runs by their metric.\n\nDiverged runs never win.",
     'best --group-by lr\n  python evaluate.py "$(collectord best --checkpoint)"',
-    PATH,
-    CONFIG,
-    SWEEP_CFG,
-    METRIC,
-    GOAL,
+    *SWEEP_AND_METRIC,
     JSON,
     click.option(
         "--by", type=click.Choice(["best", "last"]), default="best", help="Rank by each run's best value, or its last."
@@ -193,11 +178,7 @@ _command(
     "prune",
     "Apply the retention policy now.",
     "prune --config sweep.toml --dry-run",
-    PATH,
-    CONFIG,
-    SWEEP_CFG,
-    METRIC,
-    GOAL,
+    *SWEEP_AND_METRIC,
     SWEEP_JSON,
     WORKERS,
     DRY_RUN,
@@ -257,11 +238,7 @@ _command(
     "export",
     "Write the sweep as CSV, JSON Lines or Parquet.\n\nThe file's ending chooses the format.",
     "export --output runs.csv",
-    PATH,
-    CONFIG,
-    SWEEP_CFG,
-    METRIC,
-    GOAL,
+    *SWEEP_AND_METRIC,
     OUTPUT,
     click.option(
         "--table",
@@ -276,11 +253,7 @@ _command(
     "export",
     "Write one HTML file that works offline.",
     "report --output sweep.html",
-    PATH,
-    CONFIG,
-    SWEEP_CFG,
-    METRIC,
-    GOAL,
+    *SWEEP_AND_METRIC,
     OUTPUT,
 )
 _command(

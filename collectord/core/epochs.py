@@ -32,9 +32,8 @@ def _starts_again(table: Table, from_the_start: bool = False) -> bool:
     highest = epochs[0] if epochs else 0
     for row, epoch in enumerate(epochs):
         if epoch > highest:
-            if (steps[row] <= steps[0] or (steps[row] <= steps[row - 1] and not from_the_start)) and epoch == int(
-                epoch
-            ):
+            went_back = steps[row] <= steps[0] or (steps[row] <= steps[row - 1] and not from_the_start)
+            if went_back and epoch == int(epoch):
                 return True
             highest = epoch
     return False

@@ -85,17 +85,17 @@ def _stencil(line: str, axis_name: str | None) -> _Stencil:
     texts = [line[span] for span in slices]
     if not all(map(_POSITION.fullmatch, texts[: len(counts)])):
         return _Stencil(name_digits)
-    converters = tuple(
-        _whole
-        if "," in text or (text[-1] == "." and text[:-1].isdigit() and len(text) < 19)
-        else int
-        if text.isdigit() and len(text) < 19
-        else float
-        for text in texts
-    )
+    converters = tuple(map(_converter, texts))
     direct = (template.stream, template.axis) if template.axis and is_self_contained(template) else None
     names = tuple(name for name, _ in wanted)
     return _Stencil(name_digits, template, names, itemgetter(*slices, slice(0)), converters, direct)
+
+
+def _converter(text: str) -> Callable[[str], int | float]:
+    fits = len(text) < 19
+    if "," in text or (fits and text[-1] == "." and text[:-1].isdigit()):
+        return _whole
+    return int if fits and text.isdigit() else float
 
 
 def _whole(text: str) -> int:

@@ -19,13 +19,13 @@ def load_pins(state: StateFolder) -> frozenset[str]:
 
 def pins_around(root: str, folders: Collection[str]) -> set[str]:
     """Those of these run folders that a sweep within this one, or around it, has a pin in."""
-    places = {place for folder in folders for place in lineage(f"{root}/{folder}".rstrip("/"))} - {root}
+    paths = {folder: f"{root}/{folder}".rstrip("/") for folder in folders}
+    places = {place for path in paths.values() for place in lineage(path)} - {root}
     pinned = set()
     for place in places:
         if os.path.exists(os.path.join(place, STATE_NAME, _FILE)):
             pins = load_pins(StateFolder(place))
-            for folder in folders:
-                path = f"{root}/{folder}".rstrip("/")
+            for folder, path in paths.items():
                 # A pin is a path, or a run's name, which is the end of its folder's path.
                 if is_within(path, place) and any(
                     is_within(f"{place}/{pin}", path) or f"/{pin}/" in f"{path}/" for pin in pins

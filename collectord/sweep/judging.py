@@ -78,15 +78,13 @@ def judge_runs(sweep: Sweep, names: Collection[str] | None, stall_after: float) 
     if runs.keys() != slots.keys():
         names, sweep.is_unpublished = None, True
         runs = {}
-    for name in (
-        slots
-        if names is None
-        else [
-            n
-            for n, run in runs.items()
-            if n in names or run.reading is not slots[n].reading or run.state in ("running", "pending")
+    if names is not None:
+        names = [
+            name
+            for name, run in runs.items()
+            if name in names or run.reading is not slots[name].reading or run.state in ("running", "pending")
         ]
-    ):
+    for name in slots if names is None else names:
         run = _judge(sweep, name, now, stall_after)
         old = runs.get(name)
         if old is None or old.reading is not run.reading or _standing(old) != _standing(run):

@@ -81,7 +81,7 @@ def _logs(site: Site) -> list[Log]:
     return logs + [log for log in consoles(site, _CONSOLE) if not site.ref.declared or log.job in jobs]
 
 
-def _checkpoints(site: Site, series: Series) -> list[Checkpoint]:
+def _checkpoints(site: Site, series: Series, ends: dict[Position, Position]) -> list[Checkpoint]:
     versions = _own_versions(site)
     folders = [version.child("checkpoints") for version in versions]
     folders += [] if site.ref.declared else [site.folder, site.folder.child("checkpoints")]
@@ -91,7 +91,6 @@ def _checkpoints(site: Site, series: Series) -> list[Checkpoint]:
         for name in folder.files | folder.folders | folder.links
         if ".ckpt" in name
     }
-    ends = epoch_ends(series)
     own = [path for path, name in paths.items() if _OWN.fullmatch(name)]
     checkpoints, units = families.guessed(site, sorted(paths.keys() - own), ignoring=_COPY.pattern)
     for checkpoint in checkpoints:
@@ -161,7 +160,8 @@ def _mark_abandoned(checkpoints: list[Checkpoint], versions: list[str], series: 
 def _describe(site: Site, series: Series, facts: Facts) -> Account:
     versions = _own_versions(site)
     hparams = [version / "hparams.yaml" for version in versions if "hparams.yaml" in version.files]
-    checkpoints = _checkpoints(site, series)
+    epochs = epoch_ends(series)
+    checkpoints = _checkpoints(site, series, epochs)
     whole = [c for c in checkpoints if c.health == "whole" and c.resumable and not c.abandoned]
     named = max((c for c in whole if c.role == "numbered"), key=lambda c: (c.at is not None, c.number), default=None)
     rolling = max(
@@ -185,7 +185,7 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
         (item for item in monitors if item[0] not in ("step", "epoch") and matching_columns(series.streams, item[0])),
         (None,) * 3,
     )
-    epochs, total = epoch_ends(series), facts.planned.get("epoch")
+    total = facts.planned.get("epoch")
     has_console = any(log.format is _CONSOLE for log in _logs(site))
     by_epoch = epochs and "step" not in facts.planned
     steps = max(

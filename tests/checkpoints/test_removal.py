@@ -29,7 +29,7 @@ from tests.support import (
     set_age,
     weights,
     write,
-)  # fmt: skip
+)
 
 # Kills itself just before its nth change to the filesystem.
 DYING = """

@@ -126,7 +126,7 @@ def box(step, loss):
     ],
 )
 def test_boxes_and_shorthands_give_rows(tmp_path, shape, name):
-    entry, _ = read(tmp_path, {"train.log": "".join(shape.format(e=e, v=v) for e, v in SCORES.items())})
+    entry, _ = read(tmp_path, {"train.log": log_of(shape)})
     assert values(entry, f"metrics.{name}") == SCORES
 
 
@@ -137,7 +137,7 @@ def test_a_box_that_is_open_or_has_a_rounded_step_is_no_row(tmp_path):
 
 
 def test_a_validation_that_names_no_step_is_a_row_but_scores_no_checkpoint(tmp_path):
-    log = "".join(f"step {e}00 loss 9.{e}\nVal loss: {v}\n" for e, v in SCORES.items())
+    log = log_of("step {e}00 loss 9.{e}\nVal loss: {v}\n")
     entry, _ = read(tmp_path / "sweep/run", {"train.log": log, "step_100.pt": weights(), "step_200.pt": weights()})
     assert values(entry, "evaluation.val_loss") == {100: 0.8, 200: 0.5, 300: 0.6}
     assert [checkpoint.get("score") for checkpoint in entry["run"]["checkpoints"]] == [None, None]

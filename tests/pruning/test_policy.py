@@ -24,7 +24,7 @@ from tests.support import (
     verdicts,
     weights,
     write,
-)  # fmt: skip
+)
 
 NAN = math.nan
 

@@ -26,7 +26,7 @@ from tests.support import (
     torch_bytes,
     weights,
     write,
-)  # fmt: skip
+)
 
 ROW = "echo epoch=1 loss=0.5"
 GRID = """

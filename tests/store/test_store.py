@@ -28,7 +28,7 @@ from tests.support import (
     values,
     weights,
     write,
-)  # fmt: skip
+)
 
 # Root without the power to ignore permissions.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
