@@ -194,6 +194,8 @@ def _layout(table: Table) -> Layout:
         if not re.compile(pattern).groupindex:
             table.refuse("regex", r"has no named group; name each value, as in (?P<loss>\S+)")
     table.patterns("done_text")
+    if table.values.get("checkpoint_offset") and not table.text("checkpoint_unit"):
+        table.refuse("checkpoint_offset", 'needs checkpoint_unit, such as "epoch" or "step"')
     return Layout(
         **given(
             runs=table.texts("runs"),

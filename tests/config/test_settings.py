@@ -29,6 +29,7 @@ GOOD = '[sweep]\npath = "données/*"\n\n[retention]\nkeep_last = 2\nmax_bytes = 
         ('[daemon]\npoll_interval = "0s"', "longer than zero"),
         ("[sweep]\nmetric = 'x'", "sweep.path is missing"),
         ("[sweep]\npath = '.'\n[sweep.layout]\nregex = '('", "not a regular expression"),
+        ("[sweep]\npath = '.'\n[sweep.layout]\ncheckpoint_offset = -1", "needs checkpoint_unit"),
         ("[jobs]\nsubmit = 'sbatch x.sh'", "no shell"),
         ("[jobs.grid]\n" + "".join(f"p{n} = [1, 2, 3]\n" for n in range(30)), "past the limit"),
         ("[sweep]\npath = \u201cx\u201d", "straight quotes"),
@@ -36,7 +37,7 @@ GOOD = '[sweep]\npath = "données/*"\n\n[retention]\nkeep_last = 2\nmax_bytes = 
         (b"# caf\xe9", "line 1 is not UTF-8"),
         ("#" * (2 << 20), "1 MiB"),
     ],
-    ids=range(21),
+    ids=range(22),
 )
 def test_wrong_settings_name_the_file_the_key_and_the_fix(tmp_path, text, said):
     with pytest.raises(SettingsError, match=re.escape(said)) as caught:
