@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import orjson
 
-from collectord.checkpoints.structure import MAX_INDEX_BYTES, Finding, broken, inspect_file, open_regular
+from collectord.checkpoints.structure import MAX_INDEX_BYTES, Finding, broken, inspect_file
 from collectord.core.pickles import fields_of, load_data
 from collectord.core.runs import Identity
+from collectord.system.files import open_regular
 
 WEIGHTS_SUFFIX = r"\.(?:pt|pth|pyth|ckpt|bin|th|safetensors|pth\.tar|pt\.tar|net|npz|h5|hdf5|keras|pdparams|pkl)"
 TEMPORARY = r"[-._](?:tmp|temp|part|partial|incomplete)(?:[-._]?\d+)?"

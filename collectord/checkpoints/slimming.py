@@ -14,9 +14,10 @@ import zipfile
 from collections.abc import Callable
 from typing import IO, Any
 
-from collectord.checkpoints.structure import SLIMMED, ZIP_MAGIC, open_member, open_regular
+from collectord.checkpoints.structure import SLIMMED, ZIP_MAGIC, open_member
 from collectord.checkpoints.tensors import CHUNK, Unsupported, children, open_tensors, torch_index
 from collectord.core.pickles import DataUnpickler, Foreign, Stored, fields_of
+from collectord.system.files import open_regular
 
 _OPTIMIZER_KEY = re.compile(r"optim|(?:^|_)opt(?:_|$|[GD])", re.IGNORECASE)
 # These describe the layout that torch's own writer gives a file.

@@ -3,7 +3,6 @@
 import io
 import os
 import pickletools
-import stat
 import struct
 import zipfile
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ import orjson
 
 from collectord.core.pickles import DataUnpickler, Foreign, load_data
 from collectord.core.runs import Health
+from collectord.system.files import open_regular
 
 SLIMMED = b"slimmed by collectord"
 ZIP_MAGIC = b"PK\x03\x04"
@@ -36,15 +36,6 @@ class Finding(NamedTuple):
 
 def broken(flaw: str) -> Finding:
     return Finding("broken", flaw)
-
-
-def open_regular(path: str) -> IO[bytes]:
-    """Opening a named pipe would wait for ever."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.close(descriptor)
-        raise OSError(0, "not a regular file", path)
-    return open(descriptor, "rb")
 
 
 def inspect_file(path: str) -> Finding:

@@ -10,9 +10,10 @@ from typing import IO
 import torch
 
 from collectord.checkpoints.folders import contents, tensor_files
-from collectord.checkpoints.structure import open_member, open_regular
+from collectord.checkpoints.structure import open_member
 from collectord.checkpoints.tensors import CHUNK, Tensor, TensorFile, open_tensors
 from collectord.core.pickles import fields_of, load_data
+from collectord.system.files import open_regular
 
 # Trainers keep scores beside the weights, and those start at infinity or are NaN in good health.
 _NOT_WEIGHTS = re.compile(

@@ -12,11 +12,11 @@ from collectord.cli import output
 from collectord.cli.opening import listed, opened, require_metric
 from collectord.core.errors import CollectordError, SettingsError
 from collectord.core.metrics import Metric, badness
-from collectord.core.policy import ranked
 from collectord.core.ranking import Entrant, can_win, grouped, leaderboard, varying_params
 from collectord.core.runs import Run
 from collectord.core.text import counted, one_line, suggestion
 from collectord.core.units import format_position, format_value
+from collectord.retention.policy import ranked
 from collectord.sweep.sweep import Sweep
 from collectord.views import leaderboard as view
 

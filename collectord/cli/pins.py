@@ -7,8 +7,8 @@ from collectord.cli import output
 from collectord.cli.opening import opened
 from collectord.cli.targets import NoSuchRun, relative, run_named, split
 from collectord.core.errors import CollectordError, SettingsError
-from collectord.core.guards import is_within
 from collectord.core.text import suggestion
+from collectord.retention.guards import is_within
 from collectord.store.pins import load_pins, save_pins
 from collectord.sweep.sweep import Sweep
 

@@ -4,16 +4,16 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from collectord.checkpoints.removal import Trash
 from collectord.cli import output
 from collectord.cli.opening import opened
 from collectord.cli.targets import relative, split
 from collectord.core.errors import CollectordError, SettingsError
-from collectord.core.guards import is_within
 from collectord.core.text import counted, suggestion
 from collectord.core.units import format_size
 from collectord.cycle import make_pass
 from collectord.pruning import restoring
+from collectord.pruning.removal import Trash
+from collectord.retention.guards import is_within
 from collectord.session import Session
 from collectord.store.journal import Record
 from collectord.sweep.services import Request

@@ -7,8 +7,8 @@ from typing import Any
 
 from collectord.config.select import DEFAULT_FILE, expanded, select
 from collectord.core.errors import CollectordError, SettingsError
-from collectord.core.guards import is_within, lineage
 from collectord.core.text import suggestion
+from collectord.retention.guards import is_within, lineage
 from collectord.store.state import STATE_NAME
 from collectord.sweep.sweep import Sweep
 

@@ -8,8 +8,8 @@ from collectord.config.settings import DaemonSettings, Recipe, Settings, SweepSe
 from collectord.config.table import Table
 from collectord.config.toml import read_text
 from collectord.core.errors import SettingsError
-from collectord.core.policy import Policy
 from collectord.core.yaml import load_yaml
+from collectord.retention.policy import Policy
 
 
 def load_sweep_cfg(file: str) -> Settings:

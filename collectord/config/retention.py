@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from collectord.config.table import Table, given
-from collectord.core.policy import KeepBest, KeepEvery, KeepLast, KeepWithin, Policy, Rule
+from collectord.retention.policy import KeepBest, KeepEvery, KeepLast, KeepWithin, Policy, Rule
 
 RULE_KEYS = ("keep", "keep_last", "keep_best", "keep_every", "keep_within")
 _SWEEP_WIDE = ("keep_best_runs", "max_bytes", "min_free")

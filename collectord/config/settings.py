@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from collectord.core.names import Goal
-from collectord.core.policy import Policy
+from collectord.retention.policy import Policy
 
 ALERT_KINDS = ("failed", "diverged", "stalled", "cannot_resume", "budget_not_met", "sweep_finished")
 

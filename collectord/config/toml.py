@@ -21,8 +21,8 @@ from collectord.config.settings import (
 )
 from collectord.config.table import Table, given
 from collectord.core.errors import SettingsError, describe
-from collectord.core.policy import Policy
 from collectord.core.text import suggestion
+from collectord.retention.policy import Policy
 
 MAX_SETTINGS_BYTES = 1 << 20
 MAX_GRID_RUNS = 100_000

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
-from collectord.checkpoints.removal import Changed, Trash
 from collectord.core.errors import CollectordError, describe
-from collectord.core.plan import Plan, Pruned, Surroundings, Verdict, bytes_freed
 from collectord.pruning.planning import trashed
+from collectord.pruning.removal import Changed, Trash
+from collectord.retention.plan import Plan, Pruned, Surroundings, Verdict, bytes_freed
 
 
 def rehearse(plan: Plan, world: Surroundings) -> Pruned:

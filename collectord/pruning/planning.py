@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from collectord.checkpoints.removal import Trash, storage_at
-from collectord.core.plan import Holding, Plan, Surroundings, Trashed
-from collectord.core.policy import Policy
-from collectord.core.retention import plan_retention
+from collectord.pruning.removal import Trash, storage_at
 from collectord.pruning.verification import Verified, has_torch, verify
 from collectord.reading.pool import Executor
+from collectord.retention.plan import Holding, Plan, Surroundings, Trashed
+from collectord.retention.planner import plan_retention
+from collectord.retention.policy import Policy
 from collectord.store.pins import load_pins
 from collectord.store.state import StateFolder
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from collectord.checkpoints.removal import Trash
 from collectord.core.errors import CollectordError, describe
+from collectord.pruning.removal import Trash
 from collectord.store.journal import Record
 from collectord.store.pins import load_pins, save_pins
 from collectord.store.state import StateFolder

@@ -7,16 +7,16 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from collectord.checkpoints.folders import contents, identity_of
-from collectord.checkpoints.removal import Trash
 from collectord.core.errors import CollectordError, describe
-from collectord.core.guards import Claims, unfitness
-from collectord.core.plan import Surroundings, Verdict
-from collectord.core.policy import Policy
 from collectord.core.runs import Checkpoint
 from collectord.core.text import excerpt
 from collectord.pruning.planning import Prospect
+from collectord.pruning.removal import Trash
 from collectord.reading.pool import Executor
 from collectord.reading.worker import Lost, beat
+from collectord.retention.guards import Claims, unfitness
+from collectord.retention.plan import Surroundings, Verdict
+from collectord.retention.policy import Policy
 
 _OPTIMIZER_FILE = re.compile(r"optimizer(?:_\d+)?\.(?:pt|bin)")
 

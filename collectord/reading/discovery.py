@@ -11,9 +11,9 @@ from collectord.core.runs import RunRef
 from collectord.core.text import suggestion
 from collectord.reading.loose_logs import file_run, separate_runs, with_strays
 from collectord.store.cursors import Census
+from collectord.system.disk import Disk, Folder
 from collectord.trainers import all_trainers
 from collectord.trainers.kit import families
-from collectord.trainers.kit.disk import Disk, Folder
 from collectord.trainers.kit.outputs import CONSOLE_NAME, OUTPUT_FOLDER
 from collectord.trainers.kit.sniffing import (
     LAUNCH_FOLDER,

@@ -6,7 +6,7 @@ from collections import Counter
 import msgspec
 
 from collectord.core.runs import RunRef
-from collectord.trainers.kit.disk import Folder
+from collectord.system.disk import Folder
 from collectord.trainers.kit.outputs import job_of
 from collectord.trainers.kit.sniffing import LAUNCH_FOLDER, is_surely_log, may_be_log, unrotated
 

@@ -19,8 +19,8 @@ from collectord.reading.worker import beat
 from collectord.store import codec
 from collectord.store.kept import encode_kept
 from collectord.store.sweep_file import unpack_entry
+from collectord.system.disk import Disk
 from collectord.trainers import all_trainers, recognise
-from collectord.trainers.kit.disk import Disk
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Trainer
 

@@ -15,7 +15,7 @@ from collectord.core.text import counted, natural_key
 from collectord.reading.endings import Tail, read_tail
 from collectord.reading.follow import Cursor, follow
 from collectord.reading.log_file import LogFile
-from collectord.trainers.kit.disk import Disk
+from collectord.system.disk import Disk
 from collectord.trainers.kit.trainer import Log
 
 

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Sequence
 
+from collectord.checkpoints import scores
 from collectord.config.settings import Recipe
-from collectord.core import metrics, scores
+from collectord.core import metrics
 from collectord.core.metrics import Divergence, Metric, Points
 from collectord.core.params import named_paths
 from collectord.core.progress import pace_of, progress_of, row_spacing

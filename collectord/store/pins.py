@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable
 
 from collectord.core.errors import CollectordError
-from collectord.core.guards import is_within, lineage
+from collectord.retention.guards import is_within, lineage
 from collectord.store.state import STATE_NAME, StateFolder
 
 _FILE = "pins.json"

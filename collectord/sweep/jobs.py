@@ -47,7 +47,7 @@ def adopt_jobs(sweep: Sweep, answer: Answer) -> bool:
 
 def launch_of(sweep: Sweep, name: str) -> Launch:
     from collectord.reading.run import trainer_of
-    from collectord.trainers.kit.disk import Disk
+    from collectord.system.disk import Disk
     from collectord.trainers.kit.site import Site
 
     jobs, recipe, ref = sweep.settings.jobs, sweep.settings.recipe, sweep.cursors.slots[name].ref

@@ -6,7 +6,7 @@ import stat
 from google_crc32c import extend
 
 from collectord.core.errors import CollectordError
-from collectord.core.guards import is_within, lineage
+from collectord.retention.guards import is_within, lineage
 from collectord.store.atomic import Access, replacing
 from collectord.store.cursors import Published
 from collectord.store.sweep_file import heading, joined

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from collectord.checkpoints.removal import Trash
 from collectord.core.errors import CollectordError
-from collectord.core.plan import Pruned
-from collectord.core.policy import Policy
 from collectord.core.text import counted
 from collectord.pruning.carry_out import carry_out, rehearse
 from collectord.pruning.planning import Neighbours, Prospect, make_plan, surroundings
+from collectord.pruning.removal import Trash
 from collectord.reading.pool import Executor
+from collectord.retention.plan import Pruned
+from collectord.retention.policy import Policy
 from collectord.store.pins import pins_around
 from collectord.sweep.services import Pruning
 from collectord.sweep.sweep import Sweep

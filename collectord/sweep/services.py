@@ -10,8 +10,8 @@ from collectord.slurm.scheduler import Scheduler
 
 if TYPE_CHECKING:
     from collectord.alerts.sender import Sender
-    from collectord.core.plan import Pruned
     from collectord.pruning.planning import Neighbours
+    from collectord.retention.plan import Pruned
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import orjson
 
 from collectord.config.settings import SweepSettings
 from collectord.core.errors import CollectordError
-from collectord.core.plan import Holding
 from collectord.core.runs import Checkpoint, Run
+from collectord.retention.plan import Holding
 from collectord.store import codec
 from collectord.store.cursors import Cursors, DamagedCursors
 from collectord.store.kept import KeptRows

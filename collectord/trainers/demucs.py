@@ -8,7 +8,7 @@ from collectord.core.runs import Role, RunRef
 from collectord.core.series import Series, is_finite
 from collectord.formats.history import history
 from collectord.formats.markers import markers
-from collectord.trainers.kit.disk import Folder, join
+from collectord.system.disk import Folder, join
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Account, Log, Trainer
 

@@ -10,8 +10,8 @@ from collectord.core.runs import RunRef
 from collectord.core.series import Series
 from collectord.formats.history import history
 from collectord.formats.markers import markers
+from collectord.system.disk import Folder
 from collectord.trainers.kit import families
-from collectord.trainers.kit.disk import Folder
 from collectord.trainers.kit.hydra import hydra_params, strings
 from collectord.trainers.kit.outputs import as_outputs, consoles, job_of
 from collectord.trainers.kit.site import Site

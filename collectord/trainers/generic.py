@@ -16,8 +16,8 @@ from collectord.formats.console import console
 from collectord.formats.events import by_group, events
 from collectord.formats.format import Format
 from collectord.formats.placing import in_hindsight
+from collectord.system.disk import Folder
 from collectord.trainers.kit import families
-from collectord.trainers.kit.disk import Folder
 from collectord.trainers.kit.outputs import (
     OUTPUT_FOLDER,
     as_outputs,

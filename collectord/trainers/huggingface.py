@@ -18,8 +18,8 @@ from collectord.formats.format import Format
 from collectord.formats.lines import lines_of
 from collectord.formats.rows import scalars
 from collectord.formats.values import Malformed, load_document, load_json
+from collectord.system.disk import Folder
 from collectord.trainers.kit import families
-from collectord.trainers.kit.disk import Folder
 from collectord.trainers.kit.outputs import consoles, event_files
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Account, Log, Trainer

@@ -10,8 +10,8 @@ from collectord.core.runs import Ending
 from collectord.core.series import Series
 from collectord.core.text import excerpt
 from collectord.formats.console import console
+from collectord.system.disk import join
 from collectord.trainers import recognise
-from collectord.trainers.kit.disk import join
 from collectord.trainers.kit.hydra import hydra_file, hydra_params, strings
 from collectord.trainers.kit.outputs import as_outputs
 from collectord.trainers.kit.site import Site

@@ -12,8 +12,8 @@ from collectord.formats.format import Format
 from collectord.formats.lines import lines_of
 from collectord.formats.rows import add_row, scalars, shape_of
 from collectord.formats.values import Malformed, load_json
+from collectord.system.disk import Folder
 from collectord.trainers.kit import families
-from collectord.trainers.kit.disk import Folder
 from collectord.trainers.kit.outputs import consoles, rotated
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Account, Log, Trainer

@@ -13,8 +13,8 @@ from collectord.core.text import encodable, natural_key
 from collectord.formats.events import events
 from collectord.formats.markers import markers
 from collectord.formats.table import table
+from collectord.system.disk import Folder
 from collectord.trainers.kit import families
-from collectord.trainers.kit.disk import Folder
 from collectord.trainers.kit.outputs import consoles, event_files, rotated
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.ties import epoch_ends

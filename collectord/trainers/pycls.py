@@ -8,8 +8,8 @@ from collectord.core.records import Facts
 from collectord.core.runs import Progress, RunRef
 from collectord.core.series import Series, is_finite
 from collectord.formats.json_stats import TAG
+from collectord.system.disk import Folder
 from collectord.trainers.kit import families
-from collectord.trainers.kit.disk import Folder
 from collectord.trainers.kit.outputs import consoles
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.tagged import latest_cfg, start_of_log, stats_logs

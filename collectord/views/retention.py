@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from collectord.core.plan import Pruned, Verdict, bytes_held
 from collectord.core.text import counted
 from collectord.core.units import format_size, format_value
+from collectord.retention.plan import Pruned, Verdict, bytes_held
 from collectord.views.lines import Column, Line, line, table
 
 _STYLES = {"keep": "green", "trash": "yellow", "delete": "red"}

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from collectord.core.metrics import main_columns
-from collectord.core.plan import Verdict
 from collectord.core.runs import Run
 from collectord.core.series import is_number, streams_of
 from collectord.core.units import format_position, format_value
+from collectord.retention.plan import Verdict
 from collectord.views.curve import curve_lines
 from collectord.views.leaderboard import spelled
 from collectord.views.lines import Line, line

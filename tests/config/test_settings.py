@@ -5,7 +5,7 @@ import pytest
 
 from collectord.config.toml import KEYS, load_toml
 from collectord.core.errors import SettingsError
-from collectord.core.policy import KeepBest, KeepLast
+from collectord.retention.policy import KeepBest, KeepLast
 from tests.support import REPOSITORY, cli, write
 
 GOOD = '[sweep]\npath = "données/*"\n\n[retention]\nkeep_last = 2\nmax_bytes = "1.5 TB"\nmin_age = "1h 30m"\n'

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from collectord.checkpoints.folders import TEMPORARY, WEIGHTS_SUFFIX, holds_weights
 from collectord.core.runs import Checkpoint, Role
-from collectord.trainers.kit.disk import Folder
+from collectord.system.disk import Folder
 from collectord.trainers.kit.site import Site
 
 CHECKPOINT_FOLDER = re.compile(

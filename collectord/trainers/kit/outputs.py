@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from collectord.core.text import natural_key
 from collectord.formats.format import Format
-from collectord.trainers.kit.disk import Folder
+from collectord.system.disk import Folder
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Log
 

@@ -11,7 +11,7 @@ from collectord.checkpoints.structure import Finding, broken, inspect_file
 from collectord.config.settings import Layout
 from collectord.core.runs import Checkpoint, Role, RunRef
 from collectord.core.series import Position
-from collectord.trainers.kit.disk import Disk, Folder
+from collectord.system.disk import Disk, Folder
 
 _SNIFF_BYTES = 1 << 16
 

@@ -9,7 +9,7 @@ from collectord.formats.events import events
 from collectord.formats.format import Format
 from collectord.formats.history import history
 from collectord.formats.table import header_of, table
-from collectord.trainers.kit.disk import Disk, Folder
+from collectord.system.disk import Disk, Folder
 from collectord.trainers.kit.outputs import CONSOLE_NAME, is_events, job_of
 from collectord.trainers.kit.site import sniff
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from collectord.core.records import Facts
 from collectord.formats.json_stats import JSON_STATS
-from collectord.trainers.kit.disk import Folder
+from collectord.system.disk import Folder
 from collectord.trainers.kit.outputs import rotated
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Log

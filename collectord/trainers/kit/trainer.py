@@ -10,7 +10,7 @@ from collectord.core.records import Facts, Records
 from collectord.core.runs import Checkpoint, Ending, Progress, RunRef
 from collectord.core.series import Position, Series
 from collectord.formats.format import Format
-from collectord.trainers.kit.disk import Folder
+from collectord.system.disk import Folder
 from collectord.trainers.kit.site import Site
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from collectord.core import guards
-from collectord.core.budgets import apply_budgets
 from collectord.core.metrics import badness
-from collectord.core.plan import Action, Holding, Plan, Surroundings, Verdict
-from collectord.core.policy import KeepBest, KeepWithin, Policy, Rule, newest, ranked, score_doubt
 from collectord.core.runs import Checkpoint
+from collectord.retention import guards
+from collectord.retention.budgets import apply_budgets
+from collectord.retention.plan import Action, Holding, Plan, Surroundings, Verdict
+from collectord.retention.policy import KeepBest, KeepWithin, Policy, Rule, newest, ranked, score_doubt
 
 
 def plan_retention(holdings: Sequence[Holding], policy: Policy, world: Surroundings, debris: bool = False) -> Plan:

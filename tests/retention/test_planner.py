@@ -7,12 +7,12 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from collectord.core import scores
+from collectord.checkpoints import scores
 from collectord.core.metrics import Divergence, Metric, best_point
-from collectord.core.plan import Holding, Surroundings, bytes_freed
-from collectord.core.policy import KeepBest, KeepEvery, KeepLast, KeepWithin, Policy
-from collectord.core.retention import plan_retention
 from collectord.core.runs import Best, Checkpoint, Identity, Reading, Run
+from collectord.retention.plan import Holding, Surroundings, bytes_freed
+from collectord.retention.planner import plan_retention
+from collectord.retention.policy import KeepBest, KeepEvery, KeepLast, KeepWithin, Policy
 
 NOW = 100_000.0
 WORLD = Surroundings(NOW, "/sweep", frozenset({"run0/ckpt_3"}))

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
-from collectord.checkpoints.structure import open_regular
 from collectord.core.pickles import load_data
 from collectord.core.text import natural_key
 from collectord.core.yaml import load_yaml
 from collectord.formats.values import load_document
 from collectord.store.witness import ABSENT, Stamp, Witnesses, is_recent, listing_stamp, stamp_of, testimony
+from collectord.system.files import open_regular
 
 MAX_SMALL_FILE = 8 << 20
 

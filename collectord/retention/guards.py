@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import translate
 
-from collectord.core.plan import Holding, Surroundings, Verdict
-from collectord.core.policy import Kept, Policy, newest
 from collectord.core.runs import Checkpoint
 from collectord.core.units import format_duration
+from collectord.retention.plan import Holding, Surroundings, Verdict
+from collectord.retention.policy import Kept, Policy, newest
 
 
 def real_path(checkpoint: Checkpoint, root: str) -> str:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from collectord.core.plan import Plan, Storage, Surroundings, Trashed, Verdict, bytes_freed, bytes_held
-from collectord.core.policy import Policy
 from collectord.core.units import format_size
+from collectord.retention.plan import Plan, Storage, Surroundings, Trashed, Verdict, bytes_freed, bytes_held
+from collectord.retention.policy import Policy
 
 Item = Trashed | Verdict
 

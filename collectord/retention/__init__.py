@@ -1,0 +1,1 @@
+"""What may be removed, and why: no I/O and no clock."""

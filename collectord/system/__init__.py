@@ -1,0 +1,1 @@
+"""The disk, with nothing about training."""

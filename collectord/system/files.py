@@ -1,0 +1,14 @@
+"""Opening files that someone else named."""
+
+import os
+import stat
+from typing import IO
+
+
+def open_regular(path: str) -> IO[bytes]:
+    """Opening a named pipe would wait for ever."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(0, "not a regular file", path)
+    return open(descriptor, "rb")
