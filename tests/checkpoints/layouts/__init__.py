@@ -6,7 +6,9 @@ The expectations are model-labelled. A case named report_PROJECT_NUMBER follows 
 # Importing a file registers its cases.
 from tests.checkpoints.layouts import (  # noqa: F401
     declared,
+    detection,
     finetuning,
+    invented,
     jax_and_tensorflow,
     loops,
     on_lightning,

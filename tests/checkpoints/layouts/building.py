@@ -22,7 +22,7 @@ import google_crc32c
 
 # From a name to a function that builds folder/"sweep" and returns what is Expected.
 CASES = {}
-LAST, BEST = "keep_last = 1", "keep_last = 1\nkeep_best = 1"
+LAST, BEST, NONE = "keep_last = 1", "keep_last = 1\nkeep_best = 1", 'keep = "none"'
 STEPS, EPOCHS = (100, 200, 300, 400), (1, 2, 3, 4)
 LOSS, ACC = (2.5, 1.5, 2.0, 2.2), (0.61, 0.93, 0.85, 0.8)
 USUAL = ("last", "best", "killed")
@@ -52,9 +52,9 @@ def torch_zip(value=None):
     )
 
 
-def safetensors():
-    header = json.dumps({"w": {"dtype": "F32", "shape": [1024], "data_offsets": [0, 4096]}}).encode()
-    return struct.pack("<Q", len(header)) + header + b"\1" * 4096
+def safetensors(name="w", size=1024):
+    header = json.dumps({name: {"dtype": "F32", "shape": [size], "data_offsets": [0, 4 * size]}}).encode()
+    return struct.pack("<Q", len(header)) + header + b"\1" * 4 * size
 
 
 def hdf5():
@@ -186,7 +186,7 @@ def usual(how, saved, stay=(), **more):
     if how == "best":
         return expect(BEST, [b, d, *stay], [a, c], **more)
     if how == "none":
-        return expect('keep = "none"', stay, saved, **more)
+        return expect(NONE, stay, saved, **more)
     if how.startswith("killed"):
         return expect(LAST, [c, *stay], [a, b], **more)
     return expect(LAST, [d, *stay], [a, b, c], **more)

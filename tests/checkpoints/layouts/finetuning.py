@@ -1,11 +1,13 @@
-"""Hugging Face, PEFT, accelerate and diffusers."""
+"""Hugging Face, PEFT, accelerate, diffusers and torchtune."""
 
 import json
 
 from tests.checkpoints.layouts.building import (
     ACCELERATE,
+    BEST,
     LAST,
     LOSS,
+    NONE,
     PT,
     ST,
     STEPS,
@@ -154,3 +156,43 @@ def report_transformers_35782(run):
 def report_llamafactory_8098(run):
     """One rank's optimizer shard is missing. That the earlier saves are whole is assumed."""
     return usual("killed", _hf(run, "killed", _hf_zero, lambda files: without(files, "pp_rank_4")))
+
+
+def _torchtune(run, how, unit):
+    """The final save has no recipe_state.pt, so it does not cover the third. Nor has one that was cut off."""
+    saved, log = [], "logs/log_1767607200.txt"
+    shards = {f"model-0000{number}-of-00002.safetensors": ST for number in (1, 2)}
+    listing = {
+        "metadata": {"total_size": 8192},
+        "weight_map": {f"w{number}": name for number, name in enumerate(shards)},
+    }
+    final = {**shards, "model.safetensors.index.json": json.dumps(listing), "config.json": "{}", "tokenizer.json": "{}"}
+    rhythm = "save_every_n_steps: 100\n" if unit == "step" else ""
+    run.put(
+        "torchtune_config.yaml",
+        f"output_dir: {run.sweep}/run\nepochs: {10 if how == 'killed' else 4}\nmax_steps_per_epoch: 100\nrun_val_every_n_steps: 100\n{rhythm}",
+    )
+    for index, step, killed in run.saves(STEPS, how):
+        for at in (step - 50, step):
+            run.log(f"Step {at} | loss:{3 - at / 1000} lr:2e-05 tokens_per_second_per_gpu:900.0 ", log)
+        name = f"step_{step}" if unit == "step" else f"epoch_{index}"
+        saved.append(run.tree(name, final if index == 3 else {**final, "recipe_state.pt": PT}))
+        if not killed:
+            run.log(f"Step {step} | val_loss:{LOSS[index]} ", log)
+    a, b, c, d = saved
+    if how == "best":
+        # The log has no epochs, so whether an epoch's save can be scored is arguable.
+        return expect(BEST, [b, c, d], [a] if unit == "step" else [])
+    if how == "none":
+        return expect(NONE, [], [a, b])
+    return usual(how, saved) if how == "killed" else expect(LAST, [c, d], [a, b])
+
+
+@case(*USUAL, "none")
+def torchtune(run, how):
+    return _torchtune(run, how, "epoch")
+
+
+@case(*USUAL, "none")
+def torchtune_by_steps(run, how):
+    return _torchtune(run, how, "step")

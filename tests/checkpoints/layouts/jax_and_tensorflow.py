@@ -1,8 +1,10 @@
 """Orbax, Flax, TensorFlow and Keras."""
 
 import hashlib
+import json
 
 from tests.checkpoints.layouts.building import (
+    BEST,
     BLOB,
     EPOCHS,
     LOSS,
@@ -68,6 +70,15 @@ def flax(run, how):
     return usual("last", saved)
 
 
+def _tensorflow_save(run, folder, numbers):
+    """The last of `numbers` is saved now. The pointer lists them all."""
+    stem, table = f"ckpt-{numbers[-1]}", BLOB[:200] + bytes.fromhex("57fb808b247547db")
+    parts = [run.put(f"{folder}/{stem}.data-00000-of-00001", BLOB), run.put(f"{folder}/{stem}.index", table)]
+    listed = "".join(f'all_model_checkpoint_paths: "ckpt-{number}"\n' for number in numbers)
+    run.put(f"{folder}/checkpoint", f'model_checkpoint_path: "{stem}"\n{listed}')
+    return parts
+
+
 @case("last", "killed")
 def tensorflow(run, how):
     saved = []
@@ -80,18 +91,7 @@ def tensorflow(run, how):
                 )
             )
             break
-        table = BLOB[:200] + bytes.fromhex("57fb808b247547db")
-        saved.append(
-            [
-                run.put(f"checkpoints/ckpt-{step}.data-00000-of-00001", BLOB),
-                run.put(f"checkpoints/ckpt-{step}.index", table),
-            ]
-        )
-        run.put(
-            "checkpoints/checkpoint",
-            f'model_checkpoint_path: "ckpt-{step}"\n'
-            + "".join(f'all_model_checkpoint_paths: "ckpt-{n}"\n' for n in STEPS[: index + 1]),
-        )
+        saved.append(_tensorflow_save(run, "checkpoints", STEPS[: index + 1]))
     return usual(how, saved)
 
 
@@ -124,3 +124,33 @@ def keras_save_best_only(run):
         run.log(f"{index},{3 - index / 4},{losses[index]}", "training.csv")
         saved += [run.put(f"model.{epoch:02d}-{losses[index]:.2f}.keras", KERAS)] if index < 3 else []
     return expect("keep_best = 1", saved[2:], saved[:2])
+
+
+@case()
+def orbax_best(run):
+    """The scores are only in the saves."""
+    saved = []
+    for index, step, _ in run.saves(STEPS):
+        run.log(f"step {step} train_loss {3 - index / 4}")
+        scores = {"metrics/metrics": json.dumps({"val_loss": LOSS[index]}), "metrics/commit_success.txt": "ok"}
+        saved.append(run.tree(f"checkpoints/{step}", {**scores, **orbax(step, "default/")}))
+    return usual("best", saved)
+
+
+@case(*USUAL, "killed_before_index")
+def tensorflow_counts(run, how):
+    """A CheckpointManager counts its saves, here one in two epochs. Read as epochs, the third would be the best."""
+    saved, losses = [], (2.6, 2.5, 1.6, 1.7, 1.9, 2.0, 2.1, 2.2)
+    for _, count, killed in run.saves(EPOCHS, how):
+        for epoch in (2 * count - 1, 2 * count):
+            run.log(f"Epoch {epoch} train_loss {3 - epoch / 8} val_loss {losses[epoch - 1]}")
+        if how == "killed" and killed:
+            saved.append(
+                run.put(f"tf_ckpts/ckpt-{count}_temp/part-00000-of-00001.data-00000-of-00001.tempstate123", BLOB[:999])
+            )
+        elif killed:
+            saved.append(run.put(f"tf_ckpts/ckpt-{count}.data-00000-of-00001", BLOB))
+        else:
+            saved.append(_tensorflow_save(run, "tf_ckpts", EPOCHS[:count]))
+    # Nothing ties a count to an epoch, so the others may stay too.
+    return expect(BEST, [saved[1], saved[3]]) if how == "best" else usual(how, saved)

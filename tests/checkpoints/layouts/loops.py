@@ -3,10 +3,12 @@
 from tests.checkpoints.layouts.building import (
     ACC,
     ACCELERATE,
+    BEST,
     CUT,
     EPOCHS,
     LAST,
     LOSS,
+    NONE,
     PT,
     ST,
     STEPS,
@@ -89,7 +91,7 @@ def loop_keep_none(run, how):
         epoch_line(run, index, epoch)
         saved.append(run.put(f"model_epoch{epoch}.pt"))
     going = len(saved) - (how != "done")
-    return expect('keep = "none"', [run.put("best.pt"), saved[going:]], saved[:going])
+    return expect(NONE, [run.put("best.pt"), saved[going:]], saved[:going])
 
 
 @case()
@@ -137,6 +139,67 @@ for _name, _pattern, _values in (
     ("rank", "rank_{}.pt", range(4)),
     ("safetensors_shards", "model-0000{}-of-00003.safetensors", (1, 2, 3)),
     ("fold_after_number", "model_{}_fold.pt", range(5)),
+    ("bits", "model_{}bit.pt", (2, 4, 8)),
+    ("depths", "model_{}layers.pt", (2, 4, 6)),
+    ("rates", "model_lr1e-{}.pt", (2, 3, 4)),
+    ("ensemble", "model_{}/model.safetensors", range(4)),
     ("model_sizes", "model_{}M.pt", (125, 350, 760)),
 ):
     add(f"not_a_series_{_name}", _not_a_series, [_pattern.format(value) for value in _values])
+
+
+def _loop(run, how, patterns):
+    """The names of one save, in the order of writing. A kill cuts the last of them, or comes just before it."""
+    saved, total = [], 10 if how.startswith("killed") else 4
+    for index, epoch, killed in run.saves(EPOCHS, how):
+        run.log(f"Epoch {epoch}/{total} step {100 * epoch} train_loss {3 - index / 4} val_loss {LOSS[index]}")
+        *first, last = (pattern.format(epoch=epoch, step=100 * epoch) for pattern in patterns)
+        saved.append([run.put(name) for name in first])
+        if not killed or how == "killed":
+            saved[-1].append(run.put(last, CUT if killed else PT))
+    return usual(how, saved)
+
+
+_IN_PARTS = (*USUAL, "none", "killed_between_parts")
+for _name, _patterns, _endings in (
+    ("resnet50", ["resnet50_epoch_{epoch}.pth"], ("best", "killed", "none")),
+    ("gpt2", ["gpt2_step{step}.pt"], ("best", "killed", "none")),
+    ("rate_in_name", ["model_lr1e-3_epoch{epoch}.pt"], ("last", "killed", "none")),
+    ("size_in_name", ["ckpt_1.5B_step{step}.pt"], ("none",)),
+    ("model_and_optimizer", ["model_{step}.pt", "optimizer_{step}.pt"], ("best", "none", "killed_between_parts")),
+    ("gan", ["G_{step}.pth", "D_{step}.pth"], _IN_PARTS),
+    ("ranks", [f"ckpt_step{{step}}_rank{rank}.pt" for rank in range(4)], _IN_PARTS),
+    (
+        "jiant",
+        [f"{kind}_state_pretrain_epoch_{{epoch}}.th" for kind in ("model", "training", "task", "metric")],
+        _IN_PARTS,
+    ),
+):
+    for _how in _endings:
+        add(f"loop_{_name}_{_how}", _loop, _how, _patterns)
+
+
+def _in_turn(run, how, pattern, values):
+    """Two models in one folder and one log. The first is at its best in its second save, the other in its third."""
+    models = []
+    for value, losses in zip(values, (LOSS, (2.6, 2.1, 1.6, 2.3)), strict=True):
+        saved = []
+        for index, step, killed in run.saves(STEPS, how if models else "last"):
+            run.log(f"step {step} train_loss {3 - index / 4} val_loss {losses[index]}")
+            saved.append(run.put(pattern.format(value, step), CUT if killed else PT))
+        models.append(saved)
+    first, second = models
+    if how == "best":
+        # Which rows are whose is arguable, so all may stay.
+        return expect(BEST, [first[1], first[3], second[2], second[3]])
+    newest = 2 if how == "killed" else 3
+    return expect(LAST, [first[3], second[newest]], [first[:3], second[:newest]])
+
+
+for _name, _pattern, _values in (
+    ("folds", "fold{}_step{}.pt", (0, 1)),
+    ("seeds", "model_seed{}_step{}.pt", (1, 2)),
+    ("rates", "model_lr{}_step{}.pt", ("0.1", "0.01")),
+):
+    for _how in USUAL:
+        add(f"in_turn_{_name}_{_how}", _in_turn, _how, _pattern, _values)

@@ -1,8 +1,12 @@
 """Trainers of large language models, from scratch."""
 
+import json
+import pickle
+
 from tests.checkpoints.layouts.building import (
     CUT,
     LOSS,
+    NONE,
     PT,
     STAMP,
     STEPS,
@@ -104,3 +108,110 @@ def torchtitan(run, how):
         run.log(f"[titan] {STAMP},000 - root - INFO - Training completed")
     # With no validation there is no best to wait for, and a quota should take the oldest.
     return expect('max_bytes = "20KB"', saved[3:], saved[:1]) if "budget" in how else usual(how, saved)
+
+
+@case(*USUAL, "none", "killed_before_metadata")
+def plain_dcp(run, how):
+    saved = []
+    run.put("config.json", json.dumps({"max_steps": 1000 if how.startswith("killed") else 400}))
+    cut = dcp(whole=False) if how == "killed" else without(dcp(), ".metadata")
+    for index, step, killed in run.saves(STEPS, how):
+        step_line(run, index, step)
+        saved.append(run.tree(f"checkpoints/step_{step}", cut if killed else dcp()))
+    return usual(how, saved)
+
+
+@case("last", "debris")
+def plain_dcp_without_collectives(run, how):
+    """Each rank writes an index of its own, and there is no .metadata."""
+    saved, files = [], {}
+    for rank in (0, 1):
+        shard = f"__{rank}_0.distcp"
+        stored = {"storage_data": {shard: {"relative_path": shard, "offset": 0, "length": len(PT)}}}
+        files |= {shard: PT, f"__{rank}.metadata": pickle.dumps(stored, 4)}
+    run.put("config.json", '{"max_steps": 400}')
+    for index, step, _ in run.saves(STEPS):
+        step_line(run, index, step)
+        saved.append(run.tree(f"checkpoints/step_{step}", files))
+    return expect('keep = "all"', saved, debris=True) if how == "debris" else usual(how, saved)
+
+
+def _olmo_says(run, source, text, level="INFO"):
+    run.log(f"{STAMP}.000\tnode1:0\tolmo_core.train.{source}:100\t{level}\t{text}")
+
+
+def _olmo_metrics(run, step, total):
+    loss = 3 - step / 1000
+    values = f"    optim/total grad norm=0.5000\n    train/CE loss={loss:.3f}\n    train/PPL={2.718**loss:.2f}"
+    _olmo_says(run, "callbacks.console_logger", f"[step={step}/{total},epoch=1,eta=10m]\n{values}")
+
+
+@case(*USUAL, "none", "killed_before_marker", "killed_while_staged", "stopped_by_signal")
+def olmo_core(run, how):
+    """A cancelled run saves, and then prints the same end line as one that has reached its plan."""
+    saved, total = [], 400 if how in ("last", "best", "none") else 1000
+    config = {"trainer": {"max_duration": {"value": total, "unit": "steps"}}}
+    ranks = {"train/rank0.pt": PT, "train/rank1.pt": PT}
+    files = {
+        **ranks,
+        **dcp("model_and_optim/"),
+        ".metadata.json": '{"ephemeral": false, "version": "2.5.0"}',
+        "config.json": json.dumps(config),
+    }
+    cut = {**ranks, **dcp("model_and_optim/", whole=False)} if how == "killed" else without(files, ".json")
+    _olmo_says(run, "trainer", f"Training for {total:,d} steps")
+    for index, step, killed in run.saves(STEPS, how):
+        _olmo_metrics(run, step - 50, total)
+        if how == "stopped_by_signal" and index == 3:
+            _olmo_says(run, "trainer", "Run canceled from rank 0. Reason: SIGTERM received", "WARNING")
+        # A save flushes the metrics, so they follow its announcement.
+        _olmo_says(run, "trainer", f"Saving checkpoint for step {step} to '{run.sweep}/run/step{step}'...")
+        _olmo_metrics(run, step, total)
+        saved.append(run.tree(f"step{step}" + "-tmp" * (killed and "staged" in how), cut if killed else files))
+        if killed:
+            return usual(how, saved)
+        _olmo_says(run, "trainer", "Checkpoint saved")
+        for text in (
+            "Running lm evals...",
+            "[eval=lm,step=10/10]",
+            f"Finished lm evals in 9.0 seconds. Metrics:\n    c4-validation/CE loss={LOSS[index]:.3f}\n    c4-validation/PPL={2.718 ** LOSS[index]:.3f}",
+        ):
+            _olmo_says(run, "callbacks.evaluator_callback", text)
+    _olmo_says(run, "trainer", "Training complete")
+    return expect(NONE, saved[3:], saved[:3]) if how == "stopped_by_signal" else usual(how, saved)
+
+
+def _composer(run, how, is_sharded=False, by_epochs=False):
+    """An evaluation names no position: it belongs to the training batch above it."""
+    saved, total = [], 1000 if how == "killed" else 400
+    for index, step, killed in run.saves(STEPS, how):
+        for back in (50, 0):
+            at = step - back
+            place = f"[epoch={index + 1}][batch={100 - back}/100]" if by_epochs else f"[batch={at}/{total}]"
+            run.log(
+                f"{place}:\n\t Train time/batch: {at - 1}\n\t Train time/sample: {8 * (at - 1)}\n\t Train loss/train/total: {3 - at / 1000:.4f}"
+            )
+        run.log(
+            f"[Eval batch=5/10] Eval on eval data\n[Eval batch=10/10] Eval on eval data:\n\t Eval metrics/eval/CrossEntropy: {LOSS[index]:.4f}"
+        )
+        name = f"ep{index + 1 if by_epochs else 0}-ba{step}" + ("" if is_sharded else "-rank0.pt")
+        path = f"checkpoints/{name}"
+        saved.append(run.tree(path, dcp(whole=not killed)) if is_sharded else run.put(path, CUT if killed else PT))
+        if not killed:
+            link = run.link("checkpoints/latest-rank0.pt", name)
+    return expect(NONE, [link, saved[3]], saved[:3]) if how == "none" else usual(how, saved, [link])
+
+
+@case(*USUAL, "none")
+def composer(run, how):
+    return _composer(run, how)
+
+
+@case(*USUAL, "none")
+def composer_folders(run, how):
+    return _composer(run, how, is_sharded=True)
+
+
+@case(*USUAL)
+def composer_by_epochs(run, how):
+    return _composer(run, how, by_epochs=True)

@@ -4,6 +4,7 @@ import json
 
 from tests.checkpoints.layouts.building import (
     ACC,
+    BEST,
     CUT,
     EPOCHS,
     LAST,
@@ -13,6 +14,7 @@ from tests.checkpoints.layouts.building import (
     ST,
     STEPS,
     USUAL,
+    archive,
     case,
     expect,
     step_line,
@@ -143,3 +145,78 @@ def report_ray_30506(run):
         run.name = f"train_fn_1a2b3_0000{number}_{number}_2026-01-05_10-00-00"
         trials.append(_trial(run, "last", shift=number))
     return expect("keep_best_runs = 1", trials[:1], trials[1:])
+
+
+@case("best", "best_with_metric_files")
+def openrlhf_evaluated(run, how):
+    """A save comes before its step's evaluation, so its metric.json holds the score of the save before it."""
+    saved, own, key = [], [], "eval_math_pass1"
+
+    def save(tag, score):
+        record = {"metric.json": json.dumps({"metric_key": key, "metric_value": score})} if "files" in how else {}
+        paths = [run.tree(f"ckpt/{role}/{tag}", {**zero(), **record}) for role in ("_actor", "_critic")]
+        for role in ("_actor", "_critic"):
+            run.put(f"ckpt/{role}/latest", tag)
+        return paths
+
+    for index, step, _ in run.saves(STEPS):
+        run.log(
+            f"INFO 01-05 10:00:00 ppo_trainer.py:547] ✨ Global step {step}: {{'policy_loss': 0.01, 'reward': {index / 4}}}"
+        )
+        saved.append(save(f"global_step{step}", ACC[index - 1] if index else None))
+        run.log(
+            f"INFO 01-05 10:00:00 ppo_trainer.py:600] ✨ Evaluation completed in 0:00:10, global_step {step}, eval_metrics: {{'{key}': {ACC[index]}}}"
+        )
+        if index == 1 and "files" in how:
+            own = save("best_global_step200", ACC[index])
+    # Two sources that disagree may void every score.
+    return expect(BEST, [saved[1], saved[3], own]) if "files" in how else usual(how, saved)
+
+
+@case("best", "killed")
+def openrlhf_sft(run, how):
+    saved = []
+    for index, step, killed in run.saves(STEPS, how):
+        run.scalars("sft_0105T10:00", step, {"train/gpt_loss": 3 - index / 4, "eval/eval gpt_loss": LOSS[index]})
+        saved.append(run.tree(f"ckpt/global_step{step}", without(zero(), "pp_rank_4") if killed else zero()))
+        run.put("ckpt/latest", f"global_step{step}")
+    return usual(how, saved)
+
+
+SB3 = archive(
+    {
+        "data": "{}",
+        "pytorch_variables.pth": PT,
+        "policy.pth": PT,
+        "policy.optimizer.pth": PT,
+        "_stable_baselines3_version": "2.7.0",
+        "system_info.txt": "- OS: Linux\n",
+    }
+)
+
+
+@case(*USUAL, "killed_before_buffer")
+def stable_baselines(run, how):
+    """Rollouts are logged when episodes end, so only the evaluations fall on the saves' steps."""
+    saved = []
+    run.log(
+        "rollout/ep_rew_mean,time/episodes,time/total_timesteps,eval/mean_reward,eval/mean_ep_length", "progress.csv"
+    )
+    for index, step, killed in run.saves((10000, 20000, 30000, 40000), how):
+        run.log(f"{100.0 + index},{40 * (index + 1)},{step - 137},,", "progress.csv")
+        saved.append([run.put(f"rl_model_{step}_steps.zip", SB3)])
+        if not killed or how == "killed":
+            saved[-1].append(run.put(f"rl_model_replay_buffer_{step}_steps.pkl", PKL[:2000] if killed else PKL))
+        if killed:
+            break
+        saved[-1].append(run.put(f"rl_model_vecnormalize_{step}_steps.pkl", PKL))
+        reward = round(200 * ACC[index], 2)
+        run.put(
+            "evaluations.npz", archive({f"{name}.npy": b"\x93NUMPY" for name in ("timesteps", "results", "ep_lengths")})
+        )
+        run.log(f"Eval num_timesteps={step}, episode_reward={reward:.2f} +/- 3.00\nEpisode length: 200.00 +/- 0.00")
+        run.log(f",,{step},{reward},200.0", "progress.csv")
+        if index < 2:
+            run.log("New best mean reward!")
+            run.put("best_model.zip", SB3)
+    return usual(how, saved, ["run/best_model.zip", "run/evaluations.npz"])

@@ -1,10 +1,12 @@
 """Translation and speech."""
 
 from tests.checkpoints.layouts.building import (
+    BEST,
     CUT,
     EPOCHS,
     LAST,
     LOSS,
+    NONE,
     PT,
     STAMP,
     USUAL,
@@ -50,7 +52,7 @@ def fairseq(run, how):
     return usual(how, saved, sorted(set(own)))
 
 
-@case("last", "killed")
+@case(*USUAL)
 def speechbrain(run, how):
     """CKPT.yaml is written first, so it marks nothing as complete."""
     saved = []
@@ -70,6 +72,8 @@ def speechbrain(run, how):
                 f"save/CKPT+2026-01-05+10-{epoch}0-00+00", without(files, "counter", "optimizer") if killed else files
             )
         )
+    if how == "best":
+        return usual(how, saved)
     # Evaluation loads the one with the least WER in its CKPT.yaml.
     return expect(LAST, [saved[1], saved[2 if how == "killed" else 3]], saved[:1])
 
@@ -80,3 +84,36 @@ def declared_speechbrain_debris(run):
     built = speechbrain(run, "last")
     run.put("DONE", "")
     return built.but(go=[], debris=True, sweep='[sweep.layout]\ncheckpoints = "save/CKPT*"\ndone_file = "DONE"')
+
+
+@case(*USUAL, "none", "killed_before_averaging")
+def espnet(run, how):
+    """It loads its n best epochs to average them, and does so after its end line."""
+    saved, total = [], 40 if how == "killed" else 4
+
+    def say(text, source="trainer:300"):
+        run.log(f"[node1] {STAMP},000 ({source}) INFO: {text}")
+
+    run.put(
+        "config.yaml",
+        f"output_dir: run\nmax_epoch: {total}\npatience: null\nbest_model_criterion:\n-   - valid\n    - loss\n    - min\nkeep_nbest_models: 10\nnbest_averaging_interval: 0\nresume: true\n",
+    )
+    for index, epoch, killed in run.saves(EPOCHS, how if how == "killed" else "last"):
+        say(f"{epoch}/{total}epoch started" + ". Estimated time to finish: 10 minutes" * (epoch > 1))
+        say(
+            f"{epoch}epoch results: [train] iter_time=0.001, forward_time=0.100, loss={3 - index / 4:.3f}, time=9 minutes and 50 seconds, total_count={100 * epoch}, [valid] loss={LOSS[index]:.3f}, time=10 seconds, total_count={10 * epoch}"
+        )
+        own = [run.put("checkpoint.pth"), "run/latest.pth", "run/valid.loss.best.pth"]
+        saved.append(run.put(f"{epoch}epoch.pth", CUT if killed else PT))
+        if killed:
+            return expect(LAST, [own, saved[:3]])
+        for name in ("latest.pth", "valid.loss.best.pth")[: 1 + (index < 2)]:
+            run.link(name, f"{epoch}epoch.pth")
+        say("The best model has been updated: valid.loss" if index < 2 else "There are no improvements in this epoch")
+    say("The training was finished at 4 epochs ")
+    say('Averaging 4best models: criterion="valid.loss": run/valid.loss.ave_4best.pth', "average_nbest_models:69")
+    if how == "killed_before_averaging":
+        return expect(NONE, [own, saved])
+    own += [run.put("valid.loss.ave_4best.pth"), run.link("valid.loss.ave.pth", "valid.loss.ave_4best.pth")]
+    # Under any policy, the links hold the second and the fourth.
+    return usual("best", saved, own).but(retention={"last": LAST, "best": BEST, "none": NONE}[how])

@@ -7,9 +7,13 @@ from tests.checkpoints.layouts.building import (
     CUT,
     EPOCHS,
     LOSS,
+    NONE,
     PT,
+    STAMP,
+    STEPS,
     USUAL,
     case,
+    expect,
     usual,
 )
 
@@ -54,35 +58,105 @@ def timm(run, how):
     return usual(how, saved, ["run/last.pth.tar", "run/model_best.pth.tar"])
 
 
-def _ultralytics(run, epochs, period, how="last"):
-    saved = {}
-    run.put(
-        "args.yaml",
-        f"task: detect\nmode: train\nepochs: {100 if how == 'killed' else len(epochs)}\nsave_period: {period}\n",
-    )
-    run.log(
-        "epoch,time,train/box_loss,train/cls_loss,metrics/mAP50(B),metrics/mAP50-95(B),val/box_loss,val/cls_loss,lr/pg0",
-        "results.csv",
-    )
-    for index, score, killed in run.saves(epochs, how):
-        run.log(f"{index + 1},{600 * index},1.2,0.9,{score},{score / 2},{2 - score},{3 - score},0.01", "results.csv")
-        run.put("weights/last.pt", CUT if killed else PT)
-        if score >= max(epochs[: index + 1]) and not killed:
-            run.put("weights/best.pt")
-        if index % period == 0:
-            saved[index] = [] if killed else run.put(f"weights/epoch{index}.pt")
-    return saved
+@case(*USUAL, "none")
+def mmengine_by_iteration(run, how):
+    """An evaluation's line counts its own batches. The best file's name tells which metric ranks."""
+    saved, own, total = [], [], 1000 if how == "killed" else 400
+    scalars = "20260105_100000/vis_data/scalars.json"
 
+    def say(text):
+        run.log(f"2026/01/05 10:00:00 - mmengine - INFO - {text}", "20260105_100000/20260105_100000.log")
 
-YOLO_METRIC = 'metric = "metrics/mAP50-95(B)"\ngoal = "max"'
+    for index, step, killed in run.saves(STEPS, how):
+        for at in (step - 50, step):
+            say(
+                f"Iter(train) [{at:{len(str(total))}}/{total}]  lr: 1.0000e-02  eta: 0:10:00  time: 6.0000  data_time: 0.0100  memory: 900  loss: {3 - at / 1000:.4f}"
+            )
+            run.log(json.dumps({"lr": 0.01, "loss": 3 - at / 1000, "iter": at, "step": at}), scalars)
+        say(f"Saving checkpoint at {step} iterations")
+        saved.append(run.put(f"iter_{step}.pth", CUT if killed else PT))
+        if killed:
+            break
+        run.put("last_checkpoint", str(run.sweep / saved[-1]))
+        score, other = round(100 * ACC[index], 2), 90.0 + index
+        say(f"Iter(val) [10/10]    aAcc: {other:.4f}  mIoU: {score:.4f}  data_time: 0.0100  time: 0.1000")
+        run.log(json.dumps({"aAcc": other, "mIoU": score, "data_time": 0.01, "time": 0.1, "step": step}), scalars)
+        if index == 1:
+            own.append(run.put("best_mIoU_iter_200.pth"))
+            say("The best checkpoint with 93.0000 mIoU at 200 iter is saved to best_mIoU_iter_200.pth.")
+    return expect(NONE, [own, saved[3]], saved[:3]) if how == "none" else usual(how, saved, own)
 
 
 @case(*USUAL, "none")
-def ultralytics(run, how):
-    """epochN.pt is row N + 1 of results.csv."""
-    return usual(
-        how,
-        list(_ultralytics(run, ACC, 1, how).values()),
-        ["run/weights/best.pt", "run/weights/last.pt"],
-        **({"sweep": YOLO_METRIC} if how == "best" else {}),
+def open_clip(run, how):
+    """Training counts epochs from 0; the names and the evaluations count from 1."""
+    saved = []
+
+    def say(text):
+        run.log(f"2026-01-05,10:00:00 | INFO | {text}", "out.log")
+
+    run.put(
+        "params.txt",
+        f"batch_size: 64\ncheckpoint_path: {run.sweep}/run/checkpoints\nepochs: {32 if how == 'killed' else 4}\nlr: 0.0005\nmodel: RN50\nsave_frequency: 1\nsave_most_recent: True\n",
     )
+    for index, epoch, killed in run.saves(EPOCHS, how):
+        say(f"Start epoch {index}")
+        for seen in (64, 6400):
+            loss = f"{3 - index / 4:#.5g} ({3 - index / 4:#.5g})"
+            say(
+                f"Train Epoch: {index} [{seen:>4}/6400 ({seen // 64}%)] Data (t): 0.010 Batch (t): 6.000, 10.6667/s, 10.6667/s/gpu LR: 0.000500 Logit Scale: 14.286 Contrastive_loss: {loss} Loss: {loss}"
+            )
+        scores = {
+            "image_to_text_R@1": ACC[index],
+            "text_to_image_R@1": ACC[index],
+            "clip_val_loss": LOSS[index],
+            "epoch": epoch,
+            "num_samples": 640,
+        }
+        say(f"Eval Epoch: {epoch} " + "\t".join(f"{name}: {value:.4f}" for name, value in scores.items()))
+        run.log(json.dumps(scores), "checkpoints/results.jsonl")
+        saved.append(run.put(f"checkpoints/epoch_{epoch}.pt", CUT if killed else PT))
+        if not killed:
+            run.put("checkpoints/epoch_latest.pt")
+    return usual(how, saved, ["run/checkpoints/epoch_latest.pt", "run/checkpoints/results.jsonl"])
+
+
+@case(*USUAL, "none", "killed_before_state")
+def basicsr(run, how):
+    """One save lies in two folders. A resume takes the highest state, and needs the networks of that number."""
+    saved, total = [], 400000 if how.startswith("killed") else 20000
+
+    def say(text):
+        run.log(f"{STAMP},000 INFO: {text}", "train_ESRGAN_x4_20260105_100000.log")
+
+    def validate(index):
+        best = min(index, 1)
+        say(
+            f"Validation Set5\n\t # psnr: {30 * ACC[index]:.4f}\tBest: {30 * ACC[best]:.4f} @ {5000 * (best + 1)} iter\n"
+        )
+
+    run.put(
+        "train_ESRGAN_x4.yml",
+        f"name: ESRGAN_x4\nmodel_type: ESRGANModel\ntrain:\n  total_iter: {total}\nval:\n  val_freq: 5000\nlogger:\n  save_checkpoint_freq: 5000\n",
+    )
+    say(
+        f"Training statistics:\n\tRequire iter number per epoch: 5000\n\tTotal epochs: {total // 5000}; iters: {total}."
+    )
+    say("Start training from epoch: 0, iter: 0")
+    for index, step, killed in run.saves((5000, 10000, 15000, 20000), how):
+        for at in (step - 100, step):
+            say(
+                f"[ESRGA..][epoch:{index:3d}, iter:{at:8,d}, lr:(1.000e-04,)] [eta: 0:10:00, time (data): 0.120 (0.001)] l_g_pix: {0.03 - at / 1e6:.4e} l_d_real: 3.0000e-01 "
+            )
+        say("Saving models and training states.")
+        saved.append([run.put(f"models/net_{net}_{step}.pth") for net in "gd"])
+        if not killed or how == "killed":
+            saved[-1].append(run.put(f"training_states/{step}.state", CUT if killed else PT))
+        if killed:
+            return usual(how, saved)
+        validate(index)
+    say("End of training. Time consumed: 0:40:00")
+    say("Save the latest model.")
+    latest = [run.put(f"models/net_{net}_latest.pth") for net in "gd"]
+    validate(3)
+    return usual(how, saved, latest)
