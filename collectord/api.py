@@ -155,17 +155,20 @@ def plan_retention(
             )
             sweep.settings = replace(sweep.settings, policy=policy)
         list(session.passes(Request(thorough=True, publish=False, save=False)))
-        verdicts = retaining.plan(sweep, Pruning(dry_run=True), session.pool, session.claims_on(sweep)).plan.verdicts
+        plan = retaining.plan(sweep, Pruning(dry_run=True), session.pool, session.claims_on(sweep)).plan
+        for note in plan.notes:
+            session.services.warn(note)
     return [
         Verdict(
             run=v.run,
-            path=v.checkpoint.path,
-            size=v.checkpoint.size,
-            score=v.checkpoint.score,
+            path=part.path,
+            size=part.size,
+            score=v.save.score.value,
             action=v.action,
             reasons=tuple(v.reasons),
         )
-        for v in verdicts
+        for v in plan.verdicts
+        for part in v.save.parts
     ]
 
 

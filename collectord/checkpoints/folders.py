@@ -1,4 +1,4 @@
-"""Checkpoints that are folders: what is in one, and whether that is all of it."""
+"""Checkpoints that are folders: what is in one, and whether all of that is sound."""
 
 import os
 import re
@@ -7,20 +7,30 @@ from collections.abc import Sequence
 
 import orjson
 
-from collectord.checkpoints.structure import MAX_INDEX_BYTES, Finding, broken, inspect_file
-from collectord.core.pickles import fields_of, load_data
-from collectord.core.runs import Identity
+from collectord.checkpoints import words
+from collectord.checkpoints.files import inspect_file
+from collectord.checkpoints.files.findings import (
+    MAX_INDEX_BYTES,
+    broken,
+    is_optimizer_state,
+    unchecked,
+    unfinished,
+)
+from collectord.checkpoints.layouts import all_layouts
+from collectord.checkpoints.layouts.layout import Contents
+from collectord.checkpoints.names import TEMPORARY, WEIGHTS_SUFFIX, is_checkpoint_file
+from collectord.retention.saves import Finding, Identity
 from collectord.system.files import open_regular
 
-WEIGHTS_SUFFIX = r"\.(?:pt|pth|pyth|ckpt|bin|th|safetensors|pth\.tar|pt\.tar|net|npz|h5|hdf5|keras|pdparams|pkl)"
-TEMPORARY = r"[-._](?:tmp|temp|part|partial|incomplete)(?:[-._]?\d+)?"
 MAX_FILES = 20_000
 
-Contents = dict[str, os.stat_result]
-
 _TENSOR_FILE = re.compile(r"\.(?:pt|pth|ckpt|safetensors)$|(?:model|optimizer)[\w-]*\.bin$")
-_WEIGHTS = re.compile(rf"{WEIGHTS_SUFFIX}$(?<!\.pkl)|\.distcp$|(?:^|/)_CHECKPOINT_METADATA$")
-_UNFINISHED = re.compile(rf"{TEMPORARY}$")
+_CHECKED = re.compile(rf"{WEIGHTS_SUFFIX}$")
+_OTHER_WEIGHTS = re.compile(r"\.distcp$|(?:^|/)_(?:CHECKPOINT_)?METADATA$")
+_UNFINISHED = re.compile(rf"{TEMPORARY}(?:{WEIGHTS_SUFFIX})?$")
+_ONE_OF = re.compile(r"(\d+)-of-0*([1-9]\d{0,5})(?!\d)")
+_NOTE_BYTES = 4096
+_JSON_BYTES = 1 << 20
 
 
 def contents(folder: str) -> Contents:
@@ -52,55 +62,94 @@ def identify(path: str) -> Identity:
     return identity_of(status, contents(path) if stat.S_ISDIR(status.st_mode) else None)
 
 
-def holds_weights(files: Contents) -> bool:
-    return any(map(_WEIGHTS.search, files))
+def is_checked(name: str) -> bool:
+    """Whether a file in a folder is in a format that says where it ends."""
+    return bool(_CHECKED.search(name) or _OTHER_WEIGHTS.search(name))
+
+
+def holds_weights(folder_name: str, files: Contents) -> bool:
+    if words.words_in(folder_name) & words.SAVE:
+        return any(map(is_checked, files))
+    return any(is_checkpoint_file(name.rpartition("/")[2]) or _OTHER_WEIGHTS.search(name) for name in files)
 
 
 def tensor_files(files: Contents) -> list[str]:
     return sorted(filter(_TENSOR_FILE.search, files))
 
 
+def missing_shard(names: Sequence[str]) -> str | None:
+    """Of files that are named as `model-00001-of-00003`."""
+    sets: dict[str, tuple[int, list[str]]] = {}
+    for name in names:
+        if found := _ONE_OF.search(name):
+            sets.setdefault(name[: found.start(1)] + "N" + name[found.end(1) :], (int(found[2]), []))[1].append(name)
+    return next((f"it has only {len(have)} of {name}" for name, (want, have) in sets.items() if len(have) < want), None)
+
+
 def inspect_folder(folder: str, files: Contents, required: Sequence[str] = ()) -> Finding:
     """`required` names what the trainer writes last."""
-    markers = {name.rpartition("/")[0] + "/.metadata" for name in files if name.endswith(".distcp")}
-    markers = {marker.lstrip("/") for marker in markers}
-    for name in (*required, *sorted(markers)):
-        if name not in files or not files[name].st_size:
-            return broken(f"{name} is missing")
-    if not holds_weights(files):
-        return broken("it holds no weights")
-    if unfinished := next(filter(_UNFINISHED.search, files), None):
-        return broken(f"{unfinished} was being written")
-    for name in tensor_files(files):
-        finding = inspect_file(os.path.join(folder, name))
-        if finding.health != "whole":
-            return Finding(finding.health, f"{name}: {finding.flaw}")
-    for name in files:
-        if name in markers or name.endswith(".index.json") or (name in required and name.endswith(".json")):
-            try:
-                needs = _needs(folder, name)
-            except (ValueError, LookupError, TypeError, AttributeError):
-                return broken(f"{name} is cut short")
-            for part, size in needs.items():
-                if part not in files or (stat.S_ISREG(files[part].st_mode) and files[part].st_size < size):
-                    return broken(f"{part} is {'cut short' if part in files else 'missing'}")
-    return Finding()
+    if not files:
+        return broken("it is empty")
+    if missing := next((name for name in required if name not in files or not files[name].st_size), None):
+        return unfinished(f"{missing} is missing")
+    findings = [found for layout in all_layouts() if layout.check and (found := layout.check(folder, files))]
+    if flawed := next((finding for finding in findings if finding.health != "whole"), None):
+        return flawed
+    if name := next(filter(_UNFINISHED.search, files), None):
+        return unfinished(f"{name} was being written")
+    if shard := missing_shard(list(files)):
+        return unfinished(shard)
+    parts = {name: _inspect_part(folder, name, files, name in required) for name in sorted(files)}
+    flaws = [(finding.health == "unchecked", name) for name, finding in parts.items() if finding.health != "whole"]
+    if flaws:
+        name = min(flaws)[1]
+        return Finding(parts[name].health, f"{name}: {parts[name].flaw}")
+    if not findings and not any(map(is_checked, files)):
+        return unchecked("it holds no weights in a format that can be checked")
+    findings += parts.values()
+    return Finding(
+        may_be_model=any(finding.may_be_model for name, finding in parts.items() if is_checked(name)),
+        has_optimizer=any(f.has_optimizer for f in findings) or any(map(is_optimizer_state, files)),
+        has_weights=any(finding.has_weights for finding in findings),
+        shapes=next((f.shapes for name, f in parts.items() if f.has_weights or (f.shapes and "model" in name)), 0),
+        record={key: value for finding in findings for key, value in finding.record.items()},
+        is_vouched_for=any(finding.is_vouched_for for finding in findings),
+    )
 
 
-def _needs(folder: str, index: str) -> dict[str, int]:
-    """The files that an index lists, each with its least size."""
-    with open_regular(os.path.join(folder, index)) as file:
-        data = file.read(4 * MAX_INDEX_BYTES)
-    beside = os.path.dirname(index)
-    if index.endswith(".index.json"):
-        return {os.path.join(beside, shard): 1 for shard in orjson.loads(data)["weight_map"].values()}
-    if index.endswith(".json"):
+def _inspect_part(folder: str, name: str, files: Contents, is_required: bool) -> Finding:
+    path, size = os.path.join(folder, name), files[name].st_size
+    if name.endswith(".index.json"):
+        return _inspect_index(folder, name, files)
+    if name.endswith(".json") and (is_required or 0 < size <= _JSON_BYTES):
+        with open_regular(path) as file:
+            data = file.read(4 * MAX_INDEX_BYTES).strip()
         # It may hold NaN, so it is only checked for its end.
-        if not data.rstrip().endswith(b"}") or data.count(b"{") != data.count(b"}"):
-            raise ValueError(index)
-        return {}
-    needs: dict[str, int] = {}
-    for piece in map(fields_of, fields_of(load_data(data))["storage_data"].values()):
-        path = os.path.join(beside, piece["relative_path"])
-        needs[path] = max(needs.get(path, 0), piece["offset"] + piece["length"])
-    return needs
+        if data.startswith(b"{") and not (data.endswith(b"}") and _is_balanced(data)):
+            return broken("it is cut short") if is_required else unchecked("it seems to be cut short")
+    if not _CHECKED.search(name):
+        return Finding()
+    finding = inspect_file(path)
+    if finding.health == "unchecked" and size < _NOTE_BYTES:
+        with open_regular(path) as file:
+            # Some trainers keep a counter, as text, under the same suffix as their weights.
+            return Finding(may_be_model=False) if re.fullmatch(rb"[\s -~]+", file.read(_NOTE_BYTES)) else finding
+    return finding
+
+
+def _is_balanced(data: bytes) -> bool:
+    if data.count(b"{") != data.count(b"}"):
+        data = re.sub(rb'"(?:[^"\\]|\\.)*+"', b"", data)
+    return data.count(b"{") == data.count(b"}")
+
+
+def _inspect_index(folder: str, name: str, files: Contents) -> Finding:
+    try:
+        with open_regular(os.path.join(folder, name)) as file:
+            shards = orjson.loads(file.read(4 * MAX_INDEX_BYTES)).get("weight_map", {}).values()
+        missing = {os.path.join(os.path.dirname(name), shard) for shard in shards} - files.keys()
+    except orjson.JSONDecodeError:
+        return broken("it is cut short")
+    except (TypeError, AttributeError):
+        return unchecked("it cannot be understood")
+    return unfinished(f"{min(missing)} is missing") if missing else Finding()

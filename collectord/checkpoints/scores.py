@@ -1,49 +1,77 @@
-"""Giving each checkpoint its score, or the reason it has none."""
+"""The Score claim: each save's value of the run's metric, or the reason that it has none."""
 
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
+from collectord.checkpoints.layouts.layout import Label
 from collectord.core.metrics import Metric, Points, badness
-from collectord.core.runs import Checkpoint
+from collectord.core.names import words
 from collectord.core.series import Position
+from collectord.retention.claims import ScoreClaim
+from collectord.retention.saves import Save, by_series
 
 _MTIME_SLACK = 2.0
+_UNPLACED = "its number is not known to match a position in the log"
+_OFFSET_SETTING = '[sweep.layout] checkpoint_unit = "epoch" (or "step") and checkpoint_offset'
+_NONE_DUE = ScoreClaim(True, "it lies between evaluations")
+_ABANDONED = ScoreClaim(True, "it was left by an abandoned attempt")
 
 
-def score(
-    checkpoints: Sequence[Checkpoint],
-    metric: Metric | None,
-    points: Points,
-    first_row: Position | None,
-    restarts: Sequence[Position],
-    lines_lost: bool,
-) -> None:
-    """Set `score`, `doubt` and `abandoned`. Checkpoints must be tied in the metric's unit, or not at all."""
-    if metric is None or not points:
-        for checkpoint in checkpoints:
-            checkpoint.doubt = "the run has not logged the metric"
+class Curve(NamedTuple):
+    """The metric's points, with what is known of the log that they are from."""
+
+    metric: Metric | None
+    points: Points
+    first_row: Position | None = None
+    restarts: Sequence[Position] = ()
+    last_row: Position | None = None
+    lines_lost: bool = False
+    # Why no position in it can be given to a save.
+    doubt: str | None = None
+
+
+def score(saves: list[Save], labels: Mapping[str, Label], curve: Curve) -> None:
+    """Set `score` and `abandoned`. Saves must be placed in the metric's unit, or not at all."""
+    metric = curve.metric
+    if metric is None or not curve.points:
+        for save in saves:
+            save.score = ScoreClaim(False, "the run has not logged the metric", "[sweep] metric")
         return
-    scores = dict(points)
-    positions = list(scores)
-    cadence = None
-    for checkpoint in checkpoints:
-        if checkpoint.at is None:
-            checkpoint.doubt = "its number is not known to match a position in the log"
-        elif checkpoint.abandoned:
-            continue
-        elif checkpoint.at in scores:
-            checkpoint.score = scores[checkpoint.at]
+    values = dict(curve.points)
+    positions = list(values)
+    cadence = _cadence(positions)
+    for save in saves:
+        label = labels.get(save.path)
+        doubt = (label and label.doubt) or curve.doubt or (_UNPLACED if save.at is None else None)
+        if save.abandoned:
+            save.score = _ABANDONED
+        elif doubt or save.at is None:
+            setting = _OFFSET_SETTING if doubt == _UNPLACED and label else ""
+            save.score = (label and _stated(label, metric)) or ScoreClaim(False, doubt or "", setting)
+        elif save.at in values:
+            save.score = ScoreClaim(True, "the log has it at its position", value=values[save.at])
         else:
-            cadence = cadence or _cadence(positions)
-            checkpoint.doubt = _doubt(checkpoint.at, positions, cadence, first_row, lines_lost)
-    if restarts:
-        _drop_scores_of_abandoned(checkpoints, restarts, metric)
-    if all(checkpoint.score is None for checkpoint in checkpoints):
-        for checkpoint in checkpoints:
-            checkpoint.doubt = checkpoint.doubt or "none of the run's checkpoints lies at an evaluation"
+            doubt = _why_missing(save.at, positions, cadence, curve)
+            save.score = ScoreClaim(False, doubt) if doubt else _NONE_DUE
+    for series in by_series(saves):
+        if curve.restarts:
+            _drop_scores_of_earlier_attempts(series, curve, metric)
+        if all(save.score.value is None for save in series):
+            for save in (save for save in series if save.score.holds):
+                save.score = ScoreClaim(False, "no save of its series lies at an evaluation")
+    for save in saves if metric.guess else ():
+        save.score = ScoreClaim(False, metric.guess or "", f'[sweep] metric = "{metric.name}"', save.score.value)
+
+
+def _stated(label: Label, metric: Metric) -> ScoreClaim | None:
+    for name, text in label.scores.items():
+        if name and words(name) == words(metric.name):
+            return ScoreClaim(True, "it states it itself", value=float(text))
+    return None
 
 
 def _cadence(positions: list[Position]) -> Position | None:
@@ -53,22 +81,18 @@ def _cadence(positions: list[Position]) -> Position | None:
     return min(counts, key=lambda gap: (-counts[gap], gap), default=None)
 
 
-def _doubt(
-    at: Position,
-    positions: list[Position],
-    cadence: Position | None,
-    first_row: Position | None,
-    lines_lost: bool,
-) -> str | None:
+def _why_missing(at: Position, positions: list[Position], cadence: Position | None, curve: Curve) -> str | None:
     following = bisect_left(positions, at)
     if following == len(positions):
         return "it lies after the last score, so its own may still come"
-    if first_row is None or at < first_row:
+    if curve.first_row is None or at < curve.first_row:
         return "it lies before the log's first row"
-    if lines_lost:
+    if curve.lines_lost:
         return "its score may have been in a line that could not be read"
     if cadence is None:
         return "one score is too few to tell whether an evaluation was due"
+    if cadence > 3 and min(abs(position - at) for position in positions[max(following - 1, 0) : following + 1]) <= 1:
+        return "it lies next to an evaluation, which may be its own"
     periods = (positions[following] - at) / cadence
     is_gap = following == 0 or positions[following] - positions[following - 1] > 1.5 * cadence
     if is_gap and round(periods) >= 1 and abs(periods - round(periods)) < 0.05:
@@ -76,18 +100,26 @@ def _doubt(
     return None
 
 
-def _drop_scores_of_abandoned(checkpoints: Sequence[Checkpoint], restarts: Sequence[Position], metric: Metric) -> None:
-    """In a stretch that was run twice, a file older than one before it is from the earlier attempt."""
-    newest: dict[str, float] = {}
-    suspects = []
-    for checkpoint in sorted(checkpoints, key=lambda checkpoint: checkpoint.number):
-        if checkpoint.at is not None and checkpoint.at >= min(restarts) and checkpoint.role == "numbered":
-            latest = newest[checkpoint.family] = max(checkpoint.mtime, newest.get(checkpoint.family, 0))
-            if checkpoint.score is not None and checkpoint.mtime < latest - _MTIME_SLACK:
-                suspects.append((checkpoint, badness(checkpoint.score, metric.goal)))
-                checkpoint.score, checkpoint.abandoned = None, True
-    best = min((badness(c.score, metric.goal) for c in checkpoints if c.score is not None), default=math.inf)
-    for checkpoint, logged in suspects:
+def _drop_scores_of_earlier_attempts(series: Sequence[Save], curve: Curve, metric: Metric) -> None:
+    """In a stretch that was run twice, the rows are the later attempt's, and a save may be the earlier one's."""
+    redone = [save for save in series if save.at is not None and save.at >= min(curve.restarts)]
+    last_row = math.inf if curve.last_row is None else curve.last_row
+    # What the log has not reached again was written before the restart, and so was all that is older.
+    ahead = [save.written for save in redone if save.at is not None and save.at > last_row]
+    before_restart = max(ahead, default=-math.inf) if len(ahead) > 1 or redone[-1:] != series[-1:] else -math.inf
+    latest, suspects = 0.0, []
+    for save in redone:
+        latest = max(latest, save.written)
+        is_replaced = any(other.number == save.number and other.written > save.written for other in redone)
+        if save.score.value is None:
+            continue
+        if save.written < latest - _MTIME_SLACK or is_replaced:
+            suspects.append((save, badness(save.score.value, metric.goal), is_replaced))
+            save.score, save.abandoned = _ABANDONED, True
+        elif save.written < before_restart or (save.at == last_row and save.written < max(ahead, default=0)):
+            save.score = ScoreClaim(False, "it may be from before the run was restarted")
+    best = min((badness(s.score.value, metric.goal) for s in series if s.score.value is not None), default=math.inf)
+    for save, logged, is_replaced in suspects:
         # Copying a folder scrambles times too, so time alone never gives up the best.
-        if logged <= best:
-            checkpoint.doubt = "it would be the best, but by its time it is from an abandoned attempt"
+        if logged <= best and not is_replaced:
+            save.score = ScoreClaim(False, "it would be the best, but by its time it is from an abandoned attempt")

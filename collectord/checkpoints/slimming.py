@@ -14,8 +14,9 @@ import zipfile
 from collections.abc import Callable
 from typing import IO, Any
 
-from collectord.checkpoints.structure import SLIMMED, ZIP_MAGIC, open_member
-from collectord.checkpoints.tensors import CHUNK, Unsupported, children, open_tensors, torch_index
+from collectord.checkpoints.files.torch_index import children
+from collectord.checkpoints.files.torch_zip import SLIMMED, ZIP_MAGIC, open_member
+from collectord.checkpoints.tensors import CHUNK, Unsupported, open_tensors, torch_index
 from collectord.core.pickles import DataUnpickler, Foreign, Stored, fields_of
 from collectord.system.files import open_regular
 

@@ -5,23 +5,17 @@ import struct
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
 
 import orjson
 
-from collectord.checkpoints.structure import LEGACY_MAGIC, ZIP_MAGIC, element_bytes, index_name, open_member
-from collectord.core.pickles import DataUnpickler, Foreign, Stored
+from collectord.checkpoints.files import torch_legacy
+from collectord.checkpoints.files.torch_index import Tensor, tensors_in
+from collectord.checkpoints.files.torch_zip import ZIP_MAGIC, index_name, open_member
+from collectord.core.pickles import DataUnpickler
 
 CHUNK = 32 << 20
 
-_STORAGE_DTYPES = {
-    "FloatStorage": "float32",
-    "DoubleStorage": "float64",
-    "HalfStorage": "float16",
-    "BFloat16Storage": "bfloat16",
-    "ComplexFloatStorage": "complex64",
-    "ComplexDoubleStorage": "complex128",
-}
 _SAFETENSORS_DTYPES = {
     "F64": "float64",
     "F32": "float32",
@@ -34,18 +28,6 @@ _SAFETENSORS_DTYPES = {
 
 class Unsupported(Exception):
     pass
-
-
-@dataclass(frozen=True)
-class Tensor:
-    name: str
-    # None for integers and flags, which cannot be NaN.
-    dtype: str | None
-    shape: tuple[int, ...]
-    # Its storage, and the bytes of that which it spans.
-    storage: str
-    start: int
-    size: int
 
 
 @dataclass(frozen=True)
@@ -65,13 +47,13 @@ class TensorFile:
 
 
 def open_tensors(file: IO[bytes]) -> TensorFile:
-    head = file.read(9)
+    head = file.read(64)
     file.seek(0)
-    if head[8:] == b"{":
+    if head[8:9] == b"{":
         return _safetensors(file)
     if head.startswith(ZIP_MAGIC):
         return _zip(zipfile.ZipFile(file))
-    if head.startswith(LEGACY_MAGIC):
+    if torch_legacy.starts(head):
         return _legacy(file)
     raise Unsupported("it is not a torch or safetensors file")
 
@@ -91,19 +73,7 @@ def _zip(archive: zipfile.ZipFile) -> TensorFile:
 
 
 def _legacy(file: IO[bytes]) -> TensorFile:
-    for _ in range(3):
-        DataUnpickler(file).load()
-    unpickler = DataUnpickler(file)
-    tree = unpickler.load()
-    sizes = {
-        ref[2]: ref[4] * element_bytes(ref[1])
-        for ref in (item.reference for item in unpickler.stored)
-        if ref[0] == "storage"
-    }
-    keys, offsets = DataUnpickler(file).load(), {}
-    at = file.tell()
-    for key in keys:
-        offsets[key], at = at + 8, at + 8 + sizes[key]
+    tree, offsets, _ = torch_legacy.read_layout(file)
     return TensorFile(list(tensors_in(tree)), lambda key: _at(file, offsets[key]))
 
 
@@ -122,50 +92,3 @@ def _safetensors(file: IO[bytes]) -> TensorFile:
 def _at(file: IO[bytes], offset: int) -> IO[bytes]:
     file.seek(offset)
     return file
-
-
-def children(node: Any) -> list[tuple[Any, Any]]:
-    """What a value in a pickle holds, each with its key; None where it has no key of its own."""
-    if isinstance(node, dict):
-        return list(node.items())
-    if isinstance(node, list | tuple):
-        return list(enumerate(node))
-    if isinstance(node, Foreign):
-        return [
-            *node.entries,
-            *enumerate(node.elements),
-            (None, node.state),
-            *((None, part) for part in node.args),
-        ]
-    return []
-
-
-def tensors_in(tree: Any) -> Iterator[Tensor]:
-    pending, seen = [("", tree)], set()
-    while pending:
-        name, node = pending.pop()
-        if id(node) in seen or not isinstance(node, dict | list | tuple | Foreign):
-            continue
-        seen.add(id(node))
-        if (
-            isinstance(node, Foreign)
-            and node.origin[1].startswith("_rebuild_tensor")
-            and isinstance(node.args[0], Stored)
-        ):
-            yield _tensor(name, node)
-        else:
-            pending += [
-                (name if key is None else f"{name}.{key}".lstrip("."), child) for key, child in reversed(children(node))
-            ]
-
-
-def _tensor(name: str, call: Foreign) -> Tensor:
-    stored, offset, shape, strides = call.args[:4]
-    storage_type, key = stored.reference[1:3]
-    dtype, width = _STORAGE_DTYPES.get(storage_type.origin[1]), element_bytes(storage_type)
-    if call.origin[1] == "_rebuild_tensor_v3":
-        named = call.args[6].origin[1]
-        dtype, width = (named, 1) if named.startswith("float8") else (None, 1)
-    shape = tuple(shape.args[0] if isinstance(shape, Foreign) else shape)
-    span = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True)) if all(shape) else 0
-    return Tensor(name, dtype, shape, key, offset * width, span * width)

@@ -9,9 +9,10 @@ from typing import IO
 
 import torch
 
+from collectord.checkpoints.files.torch_index import Tensor
+from collectord.checkpoints.files.torch_zip import open_member
 from collectord.checkpoints.folders import contents, tensor_files
-from collectord.checkpoints.structure import open_member
-from collectord.checkpoints.tensors import CHUNK, Tensor, TensorFile, open_tensors
+from collectord.checkpoints.tensors import CHUNK, TensorFile, open_tensors
 from collectord.core.pickles import fields_of, load_data
 from collectord.system.files import open_regular
 
@@ -34,7 +35,7 @@ def find_flaw(path: str, beat: Callable[[], None]) -> str | None:
             if flaw := _flaw_in(file, "", beat):
                 return f"{name}: {flaw}"
     for name in files:
-        if os.path.basename(name) == ".metadata":
+        if re.fullmatch(r"(?:__\d+)?\.metadata", os.path.basename(name)):
             for key, piece in _distributed_pieces(os.path.join(path, name)):
                 if flaw := _flaw_in(piece, key, beat):
                     return flaw

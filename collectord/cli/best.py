@@ -61,8 +61,8 @@ def _common_metric(sweep: Sweep) -> Metric:
     if not counts:
         raise CollectordError(f"no run in {sweep.settings.path} has logged a metric yet; name one with --metric")
     metric, count = counts.most_common(1)[0]
-    if metric.guess:
-        output.warn(metric.guess)
+    for warning in filter(None, (metric.guess, metric.warning)):
+        output.warn(warning)
     if others := counts.total() - count:
         output.warn(f"{counted(others, 'run')} with a metric other than {metric.name} cannot be ranked; see --metric")
     return metric
@@ -105,11 +105,11 @@ def _print_checkpoint(sweep: Sweep, entrants: Sequence[Entrant], metric: Metric,
         if entrant.checkpoint and entrant.value is not None
     ]
     for entrant in contenders if by == "best" else ():
-        whole = [c for c in sweep.checkpoints(entrant.name) if c.health == "whole" and c.role != "temporary"]
+        whole = [save for save in sweep.saves(entrant.name) if save.whole.holds and save.role != "temporary"]
         offers += [
-            (c.score, c.path)
-            for c in ranked(whole, sweep.runs[entrant.name].reading)
-            if c.score is not None and math.isfinite(c.score)
+            (save.score.value, save.path)
+            for save in ranked(whole, sweep.runs[entrant.name].reading)
+            if save.score.value is not None and math.isfinite(save.score.value)
         ]
     for value, path in sorted(offers, key=lambda offer: badness(offer[0], metric.goal)):
         absolute = os.path.join(sweep.root, path)

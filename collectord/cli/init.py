@@ -58,7 +58,9 @@ def _detected(sweep: Sweep) -> tuple[str, str]:
         # A guess that is written down would pass for the user's own word.
         prefix = "# " if metric.guess or len(metrics) > 1 else ""
         lines += [f"# {one_line(metric.guess)}"] if metric.guess else []
-        lines += [f"{prefix}metric = {_quoted(metric.name)}", f'{prefix}goal = "{metric.goal}"']
+        lines.append(f"{prefix}metric = {_quoted(metric.name)}")
+        # An active goal would outlast a change of metric.
+        lines.append(f'# goal = "{metric.goal}"                # only for a metric whose name and trainer do not say')
     if fullest := max(
         (run for run in sweep.runs.values() if run.reading.has_rows),
         key=lambda run: run.reading.progress.done,

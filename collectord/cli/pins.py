@@ -32,9 +32,7 @@ def pin(words: Sequence[str], config: str | None) -> None:
 
 def _pinnable(sweeps: Sequence[Sweep], word: str) -> tuple[Sweep, str]:
     """A pin that matched nothing would protect nothing, so it is refused."""
-    paths = {
-        sweep: {checkpoint.path for name in sweep.runs for checkpoint in sweep.checkpoints(name)} for sweep in sweeps
-    }
+    paths = {sweep: {path for name in sweep.runs for path in sweep.checkpoint_paths(name)} for sweep in sweeps}
     found = [(sweep, form) for sweep in sweeps for form in relative(sweep, word) if form in paths[sweep]]
     if len(found) == 1:
         return found[0]
@@ -75,5 +73,5 @@ def unpin(words: Sequence[str], config: str | None) -> None:
 def _pins_of(sweep: Sweep, word: str) -> set[str]:
     """Naming a run also takes the pins off its checkpoints."""
     forms = relative(sweep, word)
-    forms += [checkpoint.path for name in list(forms) if name in sweep.runs for checkpoint in sweep.checkpoints(name)]
+    forms += [path for name in list(forms) if name in sweep.runs for path in sweep.checkpoint_paths(name)]
     return {target for target in load_pins(sweep.state) if any(is_within(target, form) for form in forms)}

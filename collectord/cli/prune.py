@@ -4,9 +4,10 @@ from typing import Any
 
 from collectord.cli import output
 from collectord.cli.opening import metric_complaint, opened
+from collectord.pruning.leftovers import leftovers
 from collectord.sweep.services import Pruning, Request
 from collectord.views.lines import line
-from collectord.views.retention import plan_json, summary, verdict_lines
+from collectord.views.retention import leftover_lines, plan_json, summary, verdict_lines
 
 
 def prune(dry_run: bool, as_json: bool, now: bool, debris: bool, empty_trash: bool, **options: Any) -> int:
@@ -23,10 +24,13 @@ def prune(dry_run: bool, as_json: bool, now: bool, debris: bool, empty_trash: bo
                 )
             if pruned:
                 warnings += [*pruned.plan.unmet_budgets, *pruned.plan.notes, *pruned.failures]
-                plans.append(plan_json(sweep.settings.path, pruned))
+                holdings = sweep.holdings()
+                unknown = leftovers(sweep.root, holdings, holdings)
+                plans.append(plan_json(sweep.settings.path, pruned, unknown))
             if pruned and not as_json:
                 verdicts = pruned.plan.verdicts if dry_run else pruned.plan.removals
-                lines = verdict_lines(verdicts, output.width()) if verdicts else []
+                lines = verdict_lines(verdicts, output.width(), explain=dry_run) if verdicts else []
+                lines += leftover_lines(unknown)
                 lines += [
                     line(f"from the trash, for good: {item.path} ({reason})") for item, reason in pruned.plan.purges
                 ]

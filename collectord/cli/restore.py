@@ -64,7 +64,8 @@ def _named(waiting: Items, words: Sequence[str]) -> Items:
             )
         if len({sweep for sweep, _ in found}) > 1:
             raise SettingsError(f"several sweeps have {word!r} in their trash; add the PATH of one")
-        chosen[found[0][0]].update({item.id: item for _, item in found})
+        saves = {item.save for _, item in found}
+        chosen[found[0][0]].update({item.id: item for item in waiting[found[0][0]] if item.save in saves})
     return {sweep: list(items.values()) for sweep, items in chosen.items()}
 
 

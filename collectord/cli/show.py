@@ -8,8 +8,10 @@ from collectord.cli.opening import opened, require_metric
 from collectord.cli.targets import run_named, split
 from collectord.core.errors import SettingsError
 from collectord.core.ranking import varying_params
+from collectord.pruning.leftovers import leftovers
 from collectord.sweep import retaining
 from collectord.sweep.services import Pruning
+from collectord.views.retention import leftover_lines
 from collectord.views.run import run_lines
 
 
@@ -26,6 +28,7 @@ def show(words: Sequence[str], as_json: bool, everything: bool, **options: Any) 
         plan = retaining.plan(sweep, Pruning(dry_run=True), None, session.claims_on(sweep)).plan
         varying = varying_params(entry["run"]["params"] for entry in sweep.entries(with_series=False))
         verdicts = [verdict for verdict in plan.verdicts if verdict.run == name]
-        return output.show(
-            run_lines(sweep.runs[name], sweep.entry(name), verdicts, varying, output.width(), everything)
-        )
+        holdings = sweep.holdings()
+        unknown = leftovers(sweep.root, [holding for holding in holdings if holding.run.name == name], holdings)
+        lines = run_lines(sweep.runs[name], sweep.entry(name), verdicts, varying, output.width(), everything)
+        return output.show(lines + leftover_lines(unknown))

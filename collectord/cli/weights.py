@@ -46,12 +46,14 @@ def verify(words: Sequence[str], as_json: bool, **options: Any) -> int:
     results = []
     with _chosen("verify", words, options) as (session, chosen):
         for sweep, names in chosen.items():
-            checkpoints = [
-                c for name in sorted(names) for c in sweep.checkpoints(name) if not c.is_link and c.role != "temporary"
-            ]
+            saves = [save for name in sorted(names) for save in sweep.saves(name) if save.role != "temporary"]
+            parts = [(save, part) for save in saves for part in save.parts if not part.is_link]
             found: verification.Verified = {}
-            findings = {c.path: verification.Finding(c.health == "broken", c.flaw) for c in checkpoints}
-            whole = [checkpoint for checkpoint in checkpoints if checkpoint.health == "whole"]
+            findings = {
+                part.path: verification.Finding(save.whole.health != "unchecked", save.whole.note)
+                for save, part in parts
+            }
+            whole = [part for save, part in parts if save.whole.holds]
             for done, (checkpoint, finding) in enumerate(
                 verification.verify(sweep.root, whole, found, session.services.executor), 1
             ):

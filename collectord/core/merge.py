@@ -44,6 +44,14 @@ def still_missing(kept: Streams, series: Series, starts: dict[str, Position] | N
         if current is not None and current.axis.column != stream.axis.column:
             continue
         start = min(series.restarts.get(unit, [math.inf])) if starts is None else starts.get(unit, -math.inf)
+        if (
+            current is not None
+            and len(current) > 1
+            and 0 < start <= current.positions[1] - current.positions[0]
+            and not series.restarts
+        ):
+            # It has begun from nothing, and only logs less often than the run before it.
+            start = -math.inf if start == current.positions[0] else start
         present = set(current.positions if current else ())
         rows = [row for row, at in enumerate(stream.positions) if at < start and at not in present]
         if rows:

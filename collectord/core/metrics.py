@@ -22,10 +22,19 @@ class Metric(Struct, frozen=True, array_like=True):
     goal: Goal
     # Why this choice is too weak to remove checkpoints by; None when it is sound.
     guess: str | None = None
+    # The settings' `goal` is the opposite of the direction that this metric is known to have.
+    is_reversed: bool = False
 
     @property
     def name(self) -> str:
         return f"{self.stream}.{self.column}"
+
+    @property
+    def warning(self) -> str | None:
+        if not self.is_reversed:
+            return None
+        better, wins = ("higher", "lowest") if self.goal == "min" else ("lower", "highest")
+        return f'goal = "{self.goal}", but {better} is better for {self.name}: the {wins} value wins and is kept'
 
 
 class Divergence(Struct, frozen=True, array_like=True):
@@ -71,11 +80,12 @@ def choose_metric(
     if len(columns) != 1:
         return None
     stream, column = columns[0]
-    goal = goal or (own_goal if columns == own_columns else None) or goal_of(column) or goal_of(stream)
+    known = (own_goal if columns == own_columns else None) or goal_of(column) or goal_of(stream)
+    goal = goal or known
     if goal is None:
         guess = f"nothing says whether {stream}.{column} should fall or rise; set `goal`"
         goal = "max" if "score" in words(column) else "min"
-    return Metric(stream, column, streams[stream].axis.unit, goal, guess)
+    return Metric(stream, column, streams[stream].axis.unit, goal, guess, known not in (None, goal))
 
 
 def _repeats(streams: Streams, pair: Column) -> bool:

@@ -9,7 +9,7 @@ Goal = Literal["min", "max"]
 DEFAULT_STREAM = "metrics"
 
 _SYNONYMS = {
-    **dict.fromkeys(("vali", "valid", "validation", "eval", "evaluation", "dev"), "val"),
+    **dict.fromkeys(("vali", "valid", "validate", "validation", "eval", "evaluation", "dev"), "val"),
     "training": "train",
     "testing": "test",
     "accuracy": "acc",
@@ -19,11 +19,11 @@ _SYNONYMS = {
     "rewards": "reward",
 }
 _LOWER_IS_BETTER = frozenset(
-    "loss err ppl perplexity wer cer eer der mse mae rmse nll fid bpb bpc bpd lpips mape xent".split()
+    "loss err ppl perplexity wer cer eer der mse mae rmse nll fid bpb bpc bpd lpips mape xent crossentropy".split()
 )
 _HIGHER_IS_BETTER = frozenset(
     "acc f1 auc auroc bleu rouge rougel map ap miou iou dice psnr ssim sdr snr precision prec recall reward "
-    "return top ndcg mrr em".split()
+    "return top ndcg mrr em passrate".split()
 )
 _QUALIFIERS = frozenset(
     "train val test total lm avg mean running batch step epoch end iter inner ema overall values".split()
@@ -31,7 +31,7 @@ _QUALIFIERS = frozenset(
 # With one of these, `loss` names a setting or a record so far, not the measurement.
 _DERIVED = frozenset("scale scaler weight weights coef factor lambda best min max std var neg negative".split())
 # `CELoss`, `LossPi` and `logloss`.
-_GLUED_LOSS = re.compile(r"(?<=[A-Za-z])(?=Loss)|(?<=[Ll]oss)(?=[A-Z])|(?<=log)(?=loss)")
+_GLUED_LOSS = re.compile(r"(?<=[A-Za-z])(?=Loss|CrossEntropy)|(?<=[Ll]oss)(?=[A-Z])|(?<=log)(?=loss)")
 _BOOKKEEPING = frozenset(
     "time timestamp wall walltime elapsed duration eta date runtime dt sec second seconds ms speed throughput "
     "mem memory ram rank pid wps ups fps tps mfu tflops".split()
@@ -41,7 +41,7 @@ _BOOKKEEPING = frozenset(
 @lru_cache(maxsize=8192)
 def words(name: str) -> frozenset[str]:
     """`val/Acc@1` and `valid_accuracy1` have the same words."""
-    parts = re.findall(r"f1|[^\W\d_]+|\d+", _GLUED_LOSS.sub(" ", name).lower())
+    parts = re.findall(r"f1|[^\W\d_]+|\d+", re.sub(r"pass(?=@?\d)", "passrate ", _GLUED_LOSS.sub(" ", name).lower()))
     return frozenset(_SYNONYMS.get(part, part) for part in parts) - {DEFAULT_STREAM}
 
 

@@ -2,13 +2,13 @@
 
 import statistics
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
 from collectord.core.names import is_held_out, is_loss, is_measurement
 from collectord.core.params import planned_lengths
-from collectord.core.runs import Checkpoint, Progress
+from collectord.core.runs import Progress
 from collectord.core.series import Position, Stream, Streams, is_finite
 
 _EPOCH_SECONDS = ("time_epoch", "epoch_time", "duration")
@@ -21,7 +21,9 @@ def progress_of(streams: Streams, planned: Mapping[str, Position], params: Mappi
     done: dict[str, Position] = {}
     for stream in streams.values():
         unit = stream.axis.unit
-        done[unit] = max(done.get(unit, 0), _completed(stream, counts_from_zero(streams, unit), plans.get(unit)))
+        # A script may count its training from 0, and each evaluation by the epochs that are done.
+        from_zero = counts_from_zero(streams, unit) and stream.positions[:2] != [1, 2]
+        done[unit] = max(done.get(unit, 0), _completed(stream, from_zero, plans.get(unit)))
     if "epoch" in done and (unfinished := _unfinished_epoch(streams)) is not None:
         done["epoch"] = min(done["epoch"], unfinished - 1 + counts_from_zero(streams, "epoch"))
     if "step" in planned and done.get("epoch", 2) <= 1 < plans.get("epoch", 2):
@@ -82,10 +84,8 @@ def _completed(stream: Stream, from_zero: bool, total: Position | None) -> Posit
     return max(last + from_zero - is_partial, 0)
 
 
-def pace_of(
-    streams: Streams, checkpoints: Sequence[Checkpoint], unit: str, checkpoint_unit: str | None
-) -> float | None:
-    """Seconds per unit of progress: as logged, or else from when checkpoints were written."""
+def pace_of(streams: Streams, written: Mapping[Position, float], unit: str) -> float | None:
+    """Seconds per unit of progress: as logged, or else from when the saves at these positions were written."""
     if unit == "epoch":
         seconds = [
             statistics.median(recent)
@@ -96,9 +96,9 @@ def pace_of(
         ]
         if seconds:
             return float(sum(seconds))
-    saves = sorted({c.at: c.mtime for c in checkpoints if c.at is not None and c.role == "numbered"}.items())[-6:]
+    saves = sorted(written.items())[-6:]
     paces = [(later[1] - earlier[1]) / (later[0] - earlier[0]) for earlier, later in pairwise(saves)]
-    return statistics.median_low(paces) if paces and min(paces) > 0 and checkpoint_unit == unit else None
+    return statistics.median_low(paces) if paces and min(paces) > 0 else None
 
 
 def row_spacing(streams: Streams, unit: str) -> Position | None:

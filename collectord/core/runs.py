@@ -12,14 +12,6 @@ State = Literal["failed", "diverged", "unknown", "stalled", "cancelled", "requeu
 STATES: tuple[State, ...] = get_args(State)
 ENDED: frozenset[State] = frozenset({"done", "failed", "cancelled"})
 
-Role = Literal[
-    "numbered",  # a member of a numbered family, which the rules decide about
-    "trainer",  # the trainer's own fixed name, such as last.ckpt
-    "other",  # looks like a checkpoint, but its name is in no family
-    "temporary",
-]
-Health = Literal["whole", "broken", "unreadable"]
-
 
 class RunRef(Struct, frozen=True, array_like=True, gc=False):
     """Where a run is. Paths are relative to the sweep, and `folder` is empty for the sweep itself."""
@@ -37,51 +29,6 @@ class RunRef(Struct, frozen=True, array_like=True, gc=False):
     dropped: bool = False
     # Its point in the grid of the settings.
     grid: tuple[tuple[str, str | int | float | bool], ...] = ()
-
-
-class Identity(Struct, frozen=True, array_like=True, gc=False):
-    """Changes when a file, or anything in a folder, is rewritten."""
-
-    inode: int
-    size: int
-    mtime_ns: int
-    files: int = 1
-
-
-class Checkpoint(Struct, array_like=True, gc=False):
-    path: str
-    role: Role
-    identity: Identity
-    family: str = ""
-    number: Position = 0
-    # Its position in the log. None unless the units are known to agree.
-    at: Position | None = None
-    health: Health = "whole"
-    flaw: str | None = None
-    resumable: bool = True
-    # Numbered, but the trainer will read it back, as Hugging Face does its best one.
-    read_back: bool = False
-    slimmed: bool = False
-    # Where the bytes really are, if that is not SWEEP/path: the target of a link, or a linked folder.
-    real: str | None = None
-    is_link: bool = False
-    is_folder: bool = False
-    hard_links: int = 1
-    # In a folder, the bytes of files that have other names too.
-    shared_bytes: int = 0
-    device: int = 0
-    score: float | None = None
-    # Why its score may still come or may have been lost.
-    doubt: str | None = None
-    abandoned: bool = False
-
-    @property
-    def size(self) -> int:
-        return 0 if self.is_link else self.identity.size
-
-    @property
-    def mtime(self) -> float:
-        return self.identity.mtime_ns / 1e9
 
 
 class Progress(Struct, frozen=True, array_like=True, gc=False):
@@ -104,6 +51,18 @@ class Ending(Struct, frozen=True, array_like=True, gc=False):
     evidence: str
 
 
+class End(Struct, frozen=True, array_like=True, gc=False):
+    """What a run's files say for and against its being over."""
+
+    # Why training stopped of its own accord, and a second, independent sign that it did.
+    reason: str | None = None
+    sign: str | None = None
+    doubt: str | None = None
+    # Whether the reason is the user's word, and whether [sweep.layout] could give that.
+    is_declared: bool = False
+    is_declarable: bool = False
+
+
 class Reading(Struct, array_like=True, gc=False):
     """A run as its files show it. It is small: the series and parameters stay on disk."""
 
@@ -115,6 +74,7 @@ class Reading(Struct, array_like=True, gc=False):
     # The trainer's own sign of completion, or the planned length where it has none.
     finished: bool = False
     has_own_sign: bool = False
+    end: End = End()
     progress: Progress = Progress()
     attempts: int = 0
     metric: Metric | None = None
@@ -133,6 +93,10 @@ class Reading(Struct, array_like=True, gc=False):
     resume_from: str | None = None
     cannot_resume: str | None = None
     checkpoint_bytes: int = 0
+    # It logs only training losses, so none of its saves is the best.
+    is_unscorable: bool = False
+    # Its folder holds the saves of several trainings, and its log speaks for one at most.
+    has_rivals: bool = False
     # Paths that its parameters name, and the real paths that links in its folders point to.
     references: tuple[str, ...] = ()
     link_targets: tuple[str, ...] = ()
@@ -195,11 +159,6 @@ class Run(Struct, gc=False):
     job_id: str | None = None
     job: Job | None = None
     warnings: tuple[str, ...] = ()
-
-    @property
-    def settled(self) -> bool:
-        """Done, with no job that could still take it further."""
-        return self.state == "done" and not (self.job and self.job.live)
 
     @property
     def ended(self) -> bool:

@@ -8,7 +8,9 @@ import orjson
 
 from collectord.core.records import MAX_DEPTH, Recorder
 from collectord.formats.aligned import add_aligned, note_header
+from collectord.formats.blocks import add_indented, open_block
 from collectord.formats.boxed import add_boxed
+from collectord.formats.closing import forget_closing, note_closing
 from collectord.formats.dicts import START, add_dict, find_dict, note_params
 from collectord.formats.format import Format
 from collectord.formats.lines import lines_of
@@ -48,7 +50,11 @@ def _parse(
         before = recorder.records.count
         if patterns:
             _add_matches(recorder, line, patterns, axis)
-        elif (line[0] == "-" or "box" in memo) and add_boxed(recorder, line, axis):
+        elif (
+            ("indented" in memo and add_indented(recorder, line))
+            or ((line[-1] in "]:" or "Validation " in line) and open_block(recorder, line))
+            or ((line[0] == "-" or "box" in memo) and add_boxed(recorder, line, axis))
+        ):
             pass
         elif "{" in line and (line[0] == "{" or START.search(line)):
             _add_dict_line(recorder, line, axis, numbered)
@@ -56,6 +62,8 @@ def _parse(
             _add_namespace(recorder, line)
         elif not ("columns" in memo and add_aligned(recorder, line, axis)) and not add_text(recorder, line, axis):
             _note_words(recorder, line)
+        if recorder.records.count == before:
+            note_closing(recorder, line)
         if done:
             if re.search(done, line):
                 recorder.facts.finished = True
@@ -76,6 +84,8 @@ def _note_resume(recorder: Recorder, is_sure: bool) -> None:
     if is_sure and rows > recorder.memo.get("rows_at_resume", 0):
         recorder.memo["rows_at_resume"] = rows
         recorder.facts.launches = max(recorder.facts.launches, 1) + 1
+    if is_sure:
+        forget_closing(recorder)
     recorder.resume()
     forget_place(recorder)
 

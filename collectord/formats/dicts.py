@@ -6,6 +6,7 @@ from typing import Any
 
 from collectord.core.params import flattened
 from collectord.core.records import TORN, Recorder, Row
+from collectord.formats.closing import forget_closing
 from collectord.formats.phrasing import ANNOUNCEMENT
 from collectord.formats.rows import add_row, axis_along, scalars, shape_of
 from collectord.formats.values import Malformed, load_json, load_literal
@@ -90,6 +91,7 @@ def _position_in(prefix: str) -> Row:
 def note_params(recorder: Recorder, config: dict[str, Any]) -> None:
     recorder.facts.params.update(flattened(config))
     recorder.resume()
+    forget_closing(recorder)
 
 
 def _numeric_names(row: Row) -> tuple[str, ...]:

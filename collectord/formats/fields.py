@@ -8,7 +8,7 @@ from typing import NamedTuple
 from collectord.core.names import is_measurement
 
 N = "\0"
-PHASE = r"(?:train(?:ing)?|val(?:i|id|idation)?|eval(?:uation)?|dev|test(?:ing)?)"
+PHASE = r"(?:train(?:ing)?|val(?:i|id|idation|idate)?|eval(?:uation)?|dev|test(?:ing)?)"
 LABEL = re.compile(rf"(?<![\w./-])({PHASE})(?![\w/-]|\.\w)", re.IGNORECASE)
 
 _NAME = r"[^\W\d][\w./@+-]*(?:\([\w@/]+\))?"

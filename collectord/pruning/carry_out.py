@@ -1,25 +1,30 @@
 """The last step of a prune: check once more, write the journal, remove."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import groupby
+
+from msgspec.structs import replace
 
 from collectord.core.errors import CollectordError, describe
 from collectord.pruning.planning import trashed
 from collectord.pruning.removal import Changed, Trash
-from collectord.retention.plan import Plan, Pruned, Surroundings, Verdict, bytes_freed
+from collectord.pruning.results import keep_results
+from collectord.retention.plan import Plan, Pruned, Surroundings, Verdict, bytes_freed, storages_of
+from collectord.retention.saves import Checkpoint
 
 
 def rehearse(plan: Plan, world: Surroundings) -> Pruned:
     purged = {item.id for item, _ in plan.purges}
-    gone = [v.storage for v in plan.removals if v.action == "delete"] + [item.storage for item, _ in plan.purges]
-    waiting = [v.storage for v in plan.removals if v.action == "trash"] + [
+    gone = storages_of(v for v in plan.removals if v.action == "delete") + [item.storage for item, _ in plan.purges]
+    waiting = storages_of(v for v in plan.removals if v.action == "trash") + [
         i.storage for i in world.trash if i.id not in purged
     ]
     freed = bytes_freed(gone)
     return Pruned(plan, True, freed, bytes_freed(gone + waiting) - freed, len(plan.purges))
 
 
-def carry_out(plan: Plan, trash: Trash, objection: Callable[[str], str | None]) -> Pruned:
+def carry_out(plan: Plan, trash: Trash, root: str, objection: Callable[[str], str | None]) -> Pruned:
     """`objection` says why a run's checkpoints may not be removed after all, if there is a reason."""
     pruned = Pruned(plan, False)
     records = {record.id: record for record in trash.items()}
@@ -33,37 +38,46 @@ def carry_out(plan: Plan, trash: Trash, objection: Callable[[str], str | None]) 
         verdicts = list(group)
         if any(verdict.action != "keep" for verdict in verdicts):
             pruned.touched.add(run)
-            _prune_run(verdicts, trash, pruned, objection)
+            _prune_run(verdicts, trash, root, pruned, objection(run))
     trash.tidy()
     pruned.in_trash = bytes_freed([item.storage for item in trashed(trash)])
     return pruned
 
 
-def _prune_run(
-    verdicts: Sequence[Verdict], trash: Trash, pruned: Pruned, objection: Callable[[str], str | None]
-) -> None:
-    def spare(verdict: Verdict, error: Exception) -> None:
-        verdict.guard(f"not removed: {describe(error)}")
-        pruned.failures.append(f"{verdict.checkpoint.path} was not removed: {describe(error)}")
-
-    run = verdicts[0].run
-    kept_instead = [verdict.checkpoint for verdict in verdicts if verdict.relied_on and verdict.action == "keep"]
-    protest = objection(run)
-    # A link goes before what it points to, so that none is left dangling.
-    for verdict in sorted((v for v in verdicts if v.action != "keep"), key=lambda v: not v.checkpoint.is_link):
-        checkpoint = verdict.checkpoint
+def _prune_run(verdicts: Sequence[Verdict], trash: Trash, root: str, pruned: Pruned, protest: str | None) -> None:
+    kept_instead = [part for v in verdicts if v.relied_on and v.action == "keep" for part in v.save.parts]
+    # A link goes before what it points to, so that none is left dangling. Results need room, which the others make.
+    leaving = sorted(
+        (v for v in verdicts if v.action != "keep"), key=lambda v: (not v.save.is_link, bool(v.save.results))
+    )
+    for verdict in leaving:
         try:
             if protest:
                 raise Changed(protest)
-            trash.check(checkpoint)
-            record = trash.announce(
-                run, checkpoint.path, checkpoint.size, "; ".join(verdict.reasons), verdict.action == "delete"
-            )
-            is_written = trash.write([record])
-            for other in kept_instead:
-                trash.check(other)
-            pruned.freed += trash.remove(record, checkpoint.identity)
-            if not is_written:
-                trash.write([record])
+            for part in verdict.save.parts:
+                trash.check(part)
+            keep_results(root, verdict.save)
+            _remove_save(verdict, kept_instead, trash, pruned)
         except (OSError, CollectordError) as error:
-            spare(verdict, error)
+            verdict.guard(f"not removed: {describe(error)}")
+            pruned.failures.append(f"{verdict.save.path} was not removed: {describe(error)}")
+
+
+def _remove_save(verdict: Verdict, kept_instead: Sequence[Checkpoint], trash: Trash, pruned: Pruned) -> None:
+    """The weights go last. If one part cannot go to the trash, those before it come back."""
+    parts, reason = verdict.save.parts[::-1], "; ".join(verdict.reasons)
+    first, *others = (trash.announce(verdict.run, p.path, p.size, reason, verdict.action == "delete") for p in parts)
+    records = [first, *(replace(record, part_of=first.id) for record in others)]
+    is_written = trash.write(records)
+    for other in kept_instead:
+        trash.check(other)
+    try:
+        for record, part in zip(records, parts, strict=True):
+            pruned.freed += trash.remove(record, part.identity)
+    except (OSError, CollectordError):
+        for moved in (item for item in trash.items() if item.save == first.id):
+            with suppress(OSError, CollectordError):
+                trash.restore(moved)
+        raise
+    if not is_written:
+        trash.write(records)

@@ -11,9 +11,11 @@ import msgspec
 from collectord.pruning.removal import Trash, storage_at
 from collectord.pruning.verification import Verified, has_torch, verify
 from collectord.reading.pool import Executor
+from collectord.retention.claims import whole_claim
 from collectord.retention.plan import Holding, Plan, Surroundings, Trashed
 from collectord.retention.planner import plan_retention
 from collectord.retention.policy import Policy
+from collectord.retention.saves import Checkpoint
 from collectord.store.pins import load_pins
 from collectord.store.state import StateFolder
 
@@ -39,7 +41,7 @@ def trashed(trash: Trash) -> list[Trashed]:
     items = []
     for record in trash.items():
         with suppress(FileNotFoundError):
-            items.append(Trashed(record.id, record.path, record.time, storage_at(trash.path_of(record))))
+            items.append(Trashed(record.id, record.path, record.time, storage_at(trash.path_of(record)), record.save))
     return items
 
 
@@ -79,10 +81,11 @@ def make_plan(
         plan = plan_retention([_with_findings(h, verified, unverifiable) for h in holdings], policy, world, debris)
         losers = {verdict.run for verdict in plan.removals}
         unread = [
-            verdict.checkpoint
+            part
             for verdict in plan.verdicts
-            if policy.verify == "weights" and verdict.relied_on and verdict.run in losers
-            if verified.get(verdict.checkpoint.path, (None,))[0] != verdict.checkpoint.identity
+            if policy.verify == "weights" and verdict.relied_on and verdict.run in losers and verdict.save.whole.holds
+            for part in verdict.save.parts
+            if verified.get(part.path, (None,))[0] != part.identity
         ]
         if not unread or executor is None:
             return plan
@@ -91,7 +94,10 @@ def make_plan(
                 'verify = "weights" needs torch: run `pip install torch`. Until then no checkpoint displaces another.'
             )
             everything = {
-                c.path: "its weights cannot be verified without torch" for h in holdings for c in h.checkpoints
+                c.path: "its weights cannot be verified without torch"
+                for h in holdings
+                for s in h.saves
+                for c in s.parts
             }
             plan = plan_retention([_with_findings(h, {}, everything) for h in holdings], policy, world, debris)
             plan.notes.append(note)
@@ -102,15 +108,16 @@ def make_plan(
 
 
 def _with_findings(holding: Holding, verified: Verified, unverifiable: dict[str, str]) -> Holding:
-    """A checkpoint that failed verification is kept, and counts for nothing."""
+    """A save that failed verification is kept, and counts for nothing."""
     if not verified and not unverifiable:
         return holding
-    checkpoints = []
-    for checkpoint in holding.checkpoints:
-        identity, flaw = verified.get(checkpoint.path, (None, None))
-        flaw = unverifiable.get(checkpoint.path) or (flaw if identity == checkpoint.identity else None)
-        is_flawed = flaw and checkpoint.health == "whole"
-        checkpoints.append(
-            msgspec.structs.replace(checkpoint, health="unreadable", flaw=flaw) if is_flawed else checkpoint
-        )
-    return Holding(holding.run, holding.folder, checkpoints)
+
+    def flaw_in(part: Checkpoint) -> str | None:
+        identity, flaw = verified.get(part.path, (None, None))
+        return unverifiable.get(part.path) or (flaw if identity == part.identity else None)
+
+    saves = []
+    for save in holding.saves:
+        flaw = None if save.is_broken else next(filter(None, map(flaw_in, save.parts)), None)
+        saves.append(msgspec.structs.replace(save, whole=whole_claim("unchecked", flaw)) if flaw else save)
+    return Holding(holding.run, holding.folder, saves)

@@ -17,9 +17,9 @@ import msgspec
 
 from collectord.checkpoints.folders import contents, identify, identity_of
 from collectord.core.errors import CollectordError
-from collectord.core.runs import Checkpoint, Identity
 from collectord.retention.guards import is_within
 from collectord.retention.plan import Storage
+from collectord.retention.saves import Checkpoint, Identity
 from collectord.store.atomic import NO_SPACE, WriteError
 from collectord.store.journal import TRASH, Journal, Record
 from collectord.store.state import StateFolder

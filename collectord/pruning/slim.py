@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from collectord.checkpoints.folders import contents, identity_of
 from collectord.core.errors import CollectordError, describe
-from collectord.core.runs import Checkpoint
 from collectord.core.text import excerpt
 from collectord.pruning.planning import Prospect
 from collectord.pruning.removal import Trash
 from collectord.reading.pool import Executor
 from collectord.reading.worker import Lost, beat
-from collectord.retention.guards import Claims, unfitness
+from collectord.retention.guards import Interests, unfitness
 from collectord.retention.plan import Surroundings, Verdict
 from collectord.retention.policy import Policy
+from collectord.retention.saves import Checkpoint
 
 _OPTIMIZER_FILE = re.compile(r"optimizer(?:_\d+)?\.(?:pt|bin)")
 
@@ -50,21 +50,29 @@ def _prepare(task: tuple[str, str, Checkpoint]) -> int | str:
         return str(error)
 
 
-def _refusal(verdict: Verdict, claims: Claims, policy: Policy, world: Surroundings) -> str | None:
-    checkpoint = verdict.checkpoint
-    if not verdict.holding.run.settled:
-        return "its run is not done"
+def _refusal(
+    verdict: Verdict, checkpoint: Checkpoint, interests: Interests, policy: Policy, world: Surroundings
+) -> str | None:
+    save, over = verdict.save, verdict.holding.over
+    if not over.holds:
+        return (
+            f"its run is not known to be over: {over.note}"
+            if verdict.holding.run.state == "done"
+            else "its run is not done"
+        )
     if verdict.action != "keep":
         return "retention removes it"
-    if checkpoint.slimmed:
+    if checkpoint.finding.slimmed:
         return "it is slim already"
-    if checkpoint.role == "other":
-        return "its name is not in the run's checkpoint family"
+    if not save.series.holds:
+        return f"it is in no known series: {save.series.note}"
+    if len(save.parts) > 1:
+        return "it is one of several files of a save"
     if checkpoint.hard_links > 1:
         return "it has other hard links, so a slim copy would only add to the disk use"
     if checkpoint.is_folder and not _optimizer_files(world.root, checkpoint):
         return "it has no optimizer file of its own"
-    return unfitness(checkpoint, policy, world.now) or next(claims.on(verdict.holding, checkpoint), None)
+    return unfitness(save, policy, world.now) or next(interests.in_save(verdict.holding, save), None)
 
 
 def _optimizer_files(root: str, checkpoint: Checkpoint) -> dict[str, os.stat_result]:
@@ -79,16 +87,16 @@ def _optimizer_files(root: str, checkpoint: Checkpoint) -> dict[str, os.stat_res
 
 def slim(prospect: Prospect, names: set[str], executor: Executor, dry_run: bool) -> Iterator[Slimmed]:
     plan, policy, world, trash = prospect.plan, prospect.policy, prospect.world, prospect.trash
-    claims = Claims(prospect.holdings, policy, world)
+    interests = Interests(prospect.holdings, policy, world)
     tasks = []
-    for verdict in plan.verdicts:
-        if verdict.run in names and not verdict.checkpoint.is_link:
-            refusal = _refusal(verdict, claims, policy, world)
+    for verdict in (verdict for verdict in plan.verdicts if verdict.run in names):
+        for checkpoint in (part for part in verdict.save.parts if not part.is_link):
+            refusal = _refusal(verdict, checkpoint, interests, policy, world)
             if refusal or dry_run:
-                yield Slimmed(verdict.run, verdict.checkpoint, refusal=refusal)
+                yield Slimmed(verdict.run, checkpoint, refusal=refusal)
             else:
-                trash.discard_draft(verdict.checkpoint, _draft_name(verdict.checkpoint))
-                tasks.append((world.root, verdict.run, verdict.checkpoint))
+                trash.discard_draft(checkpoint, _draft_name(checkpoint))
+                tasks.append((world.root, verdict.run, checkpoint))
     try:
         for (_, run, checkpoint), result in executor.map(_prepare, tasks):
             if isinstance(result, Lost | str):

@@ -5,10 +5,10 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from collectord.core.errors import missing_extra
-from collectord.core.runs import Checkpoint, Identity
 from collectord.core.text import excerpt
 from collectord.reading.pool import Executor
 from collectord.reading.worker import Lost, beat
+from collectord.retention.saves import Checkpoint, Identity
 
 Verified = dict[str, tuple[Identity, str | None]]
 

@@ -5,16 +5,18 @@ import re
 
 import msgspec
 
+from collectord.checkpoints import names, words
+from collectord.checkpoints.search import REPOSITORY, STORE, candidates
 from collectord.config.settings import Recipe
 from collectord.core.errors import CollectordError, SettingsError
 from collectord.core.runs import RunRef
 from collectord.core.text import suggestion
 from collectord.reading.loose_logs import file_run, separate_runs, with_strays
+from collectord.retention.guards import is_within
 from collectord.store.cursors import Census
 from collectord.system.disk import Disk, Folder
 from collectord.trainers import all_trainers
-from collectord.trainers.kit import families
-from collectord.trainers.kit.outputs import CONSOLE_NAME, OUTPUT_FOLDER
+from collectord.trainers.kit.outputs import CONSOLE_NAME, OUTPUT_FOLDER, is_events
 from collectord.trainers.kit.sniffing import (
     LAUNCH_FOLDER,
     PART,
@@ -29,10 +31,10 @@ _NEVER_RUNS = re.compile(
     r"\.|(?:__pycache__|node_modules|site-packages|wandb|mlruns|datasets?|data|cache|venv|lost\+found|plots?|figures?"
     r"|figs|images|samples|configs?|cfgs|scripts|notebooks|docs|src|code|tmp|analysis|reports?)$"
 )
-_REPOSITORY = frozenset({".git", "setup.py", "pyproject.toml", "pyvenv.cfg", "conda-meta", "__init__.py"})
 _MEDIA = re.compile(r"\.(?:jpe?g|png|wav|flac|mp[34]|npy|tfrecord|parquet|arrow|tiff?|webp|ogg)$", re.IGNORECASE)
 _CONFIG = re.compile(r"\.(?:ya?ml|json|sh|toml)$")
 _DATASET_AFTER = 20
+_MAX_PIECES = 4
 
 NOTHING_FOUND = """no {what} found in {root}. Looked, up to {depth} folders deep, for:
 {looked_for}
@@ -53,9 +55,9 @@ If the runs are there, describe them in a sweep.toml:
 
 
 def check_trainer(name: str) -> None:
-    names = ["auto", *all_trainers()]
-    if name not in names:
-        raise SettingsError(f"sweep.trainer must be one of {', '.join(names)}, not {name!r}.{suggestion(name, names)}")
+    known = ["auto", *all_trainers()]
+    if name not in known:
+        raise SettingsError(f"sweep.trainer must be one of {', '.join(known)}, not {name!r}.{suggestion(name, known)}")
 
 
 def nothing_found(root: str, what: str = "runs") -> str:
@@ -127,7 +129,7 @@ class _Walk:
 
     def _unclaimed(self, folder: Folder, depth: int) -> list[RunRef]:
         is_logged = any(map(is_surely_log, folder.files)) or any(map(folder.glob, self.layout.logs))
-        if depth and not is_logged and not _REPOSITORY.isdisjoint(folder.files | folder.folders):
+        if depth and not is_logged and not REPOSITORY.isdisjoint(folder.files | folder.folders):
             self.disk.forget(folder.path)
             return []
         saves = _holds_checkpoints(folder)
@@ -135,18 +137,34 @@ class _Walk:
             return [self._run(folder, is_sure=True)]
         below = self._runs_below(folder, depth)
         is_logged = is_logged or (not below and has_logs(folder))
-        stores = saves or any(map(families.CHECKPOINT_FOLDER.match, folder.folders))
-        if not all(ref.trainer is None and _is_part(folder, ref, is_logged or stores) for ref in below):
+        stores = saves or any(map(STORE.match, folder.folders))
+        others = [ref for ref in below if ref.trainer or not _is_part(folder, ref, is_logged or stores)]
+        if others and not self._are_its_pieces(folder, others, is_logged):
             self._note_container(folder)
             return below + [RunRef(folder.path, folder.path)] * bool((depth or stores) and has_rows(folder))
         if not below and not stores and (files := separate_runs(folder)):
             return files
-        if below or is_logged or (saves and any(map(families.numbered, folder.files | folder.folders))):
+        if below or is_logged or (saves and any(map(names.is_numbered_save, folder.files | folder.folders))):
             return [self._run(folder, is_sure=stores)]
         self._note_container(folder)
         if depth and not folder.folders - {"checkpoints"} and all(map(_CONFIG.search, folder.files)):
             self._empty.append(folder.path)
         return []
+
+    def _are_its_pieces(self, folder: Folder, refs: list[RunRef], is_logged: bool) -> bool:
+        """A log and the saves that it is about may each have a folder, and neither is a run without the other."""
+        if any(ref.trainer or ref.detached for ref in refs) or len(refs) > _MAX_PIECES:
+            return False
+        disk = Disk(self.disk.root)
+        pieces = [disk.folder(ref.folder) for ref in refs]
+        if is_logged:
+            is_stored = all(STORE.match(piece.name) or not has_logs(piece) for piece in pieces)
+            return is_stored and all(map(_holds_checkpoints, pieces)) and has_rows(folder)
+        outermost = min((piece.path for piece in pieces), key=len)
+        is_one_log = all(is_within(piece.path, outermost) and _has_only_events(piece) for piece in pieces)
+        return is_one_log and any(
+            names.is_numbered_save(os.path.basename(path)) for path in candidates(disk.folder(folder.path))
+        )
 
     def _run(self, folder: Folder, is_sure: bool) -> RunRef:
         """From here on the run has witnesses of its own. One that may yet turn out to hold runs stays watched."""
@@ -167,7 +185,7 @@ class _Walk:
                 self._empty.append(child.path)
             elif OUTPUT_FOLDER.match(name) and not child.folders:
                 outputs.append(child)
-            elif families.CHECKPOINT_FOLDER.match(name) or families.NUMBERED_FOLDER.match(name):
+            elif STORE.match(name) or _is_save_folder(name):
                 refs += [ref for ref in self.runs_in(child, depth + 1) if self._is_more_than_weights(ref, child)]
             else:
                 refs += (found := self.runs_in(child, depth + 1))
@@ -184,7 +202,7 @@ class _Walk:
     def _is_more_than_weights(self, ref: RunRef, store: Folder) -> bool:
         """Below models/ or checkpoints/ there may be whole runs, and not only the weights of one."""
         folder = Disk(self.disk.root).folder(ref.folder)
-        is_inner = folder.path != store.path and not families.NUMBERED_FOLDER.match(folder.name)
+        is_inner = folder.path != store.path and not _is_save_folder(folder.name)
         is_claimed = is_inner and any(trainer.holds_run and trainer.holds_run(folder) for trainer in self.trainers)
         return bool(ref.trainer) or is_claimed or has_logs(folder)
 
@@ -219,27 +237,35 @@ class _Walk:
             if {(path.count("/"), "/" + parent), (path.count("/"), name)} & places
             and "" not in folders
             and parent not in folders
-            and not (
-                PART.match(name) or families.CHECKPOINT_FOLDER.match(name) or name in ("results", "outputs", "output")
-            )
+            and not (PART.match(name) or STORE.match(name) or name in ("results", "outputs", "output"))
         ]
         return refs + pending
 
 
+def _is_save_folder(name: str) -> bool:
+    """`step_400`, and not a run called `lr0.1_step400`."""
+    return names.is_numbered_save(name) and words.words_in(names.settled(name)) <= words.USUAL
+
+
+def _has_only_events(folder: Folder) -> bool:
+    logs = list(filter(is_surely_log, folder.files))
+    return bool(logs) and all(map(is_events, logs)) and not candidates(folder)
+
+
 def _holds_checkpoints(folder: Folder) -> bool:
-    numbered = sorted(filter(families.NUMBERED_FOLDER.match, folder.folders))[:2]
-    return any(map(families.is_checkpoint_name, folder.files)) or any(
+    numbered = sorted(filter(_is_save_folder, folder.folders))[:2]
+    return any(map(names.is_checkpoint_file, folder.files)) or any(
         not has_logs(folder.child(name)) for name in numbered
     )
 
 
 def _is_part(folder: Folder, ref: RunRef, has_own_files: bool) -> bool:
     """Whether what looks like a run, such as tb/, is only a part of the run in `folder`."""
-    names = ref.folder.removeprefix(folder.path).strip("/").split("/")
+    steps = ref.folder.removeprefix(folder.path).strip("/").split("/")
     if ref.detached:
         return False
-    if all(PART.match(name) or OUTPUT_FOLDER.match(name) for name in names):
+    if all(PART.match(name) or OUTPUT_FOLDER.match(name) for name in steps):
         return True
     # runs/Dec25_05-16-20_host is one launch of the folder's run, if the folder has anything else of one.
-    is_launch = all(PART.match(name) or LAUNCH_FOLDER.match(name) or name == "runs" for name in names)
-    return is_launch and (has_own_files or bool(folder.path and names[0] == "runs"))
+    is_launch = all(PART.match(name) or LAUNCH_FOLDER.match(name) or name == "runs" for name in steps)
+    return is_launch and (has_own_files or bool(folder.path and steps[0] == "runs"))

@@ -55,13 +55,14 @@ def encode_entry(reading: Reading, series: Series, account: Account, sources: So
         "resume_from": reading.resume_from,
         "checkpoints": [
             {
-                "path": c.path,
-                "at": c.at,
-                "bytes": c.size,
-                "complete": c.health == "whole" and c.role != "temporary",
-                "score": c.score,
+                "path": part.path,
+                "at": save.at,
+                "bytes": part.size,
+                "complete": save.whole.holds and save.role != "temporary",
+                "score": save.score.value,
             }
-            for c in sorted(account.checkpoints, key=lambda c: (c.role != "numbered", c.number, c.path))
+            for save in sorted(account.saves, key=lambda save: (save.role != "numbered", save.number, save.path))
+            for part in save.parts
         ],
         "nonfinite": dict(sorted(nonfinite.items())),
     }

@@ -2,13 +2,17 @@
 
 from typing import Any
 
+import msgspec
 import orjson
 from msgspec import Struct
 
+from collectord.checkpoints import stated
+from collectord.checkpoints.log import Log
 from collectord.config.settings import Layout, Recipe
 from collectord.core.merge import still_missing, with_rows
-from collectord.core.runs import Checkpoint, Reading
+from collectord.core.runs import Reading
 from collectord.core.series import Position, Series, streams_of
+from collectord.reading.completion import FINAL_SAVE
 from collectord.reading.endings import Tail
 from collectord.reading.entry import encode_entry, safe_stream_names
 from collectord.reading.follow import Cursor
@@ -17,18 +21,22 @@ from collectord.reading.summary import summarise
 from collectord.reading.task import Outcome, ReadTask
 from collectord.reading.worker import beat
 from collectord.store import codec
+from collectord.store.inventory import Inventory
 from collectord.store.kept import encode_kept
+from collectord.store.proofs import Proofs
 from collectord.store.sweep_file import unpack_entry
 from collectord.system.disk import Disk
+from collectord.system.origin import Home
 from collectord.trainers import all_trainers, recognise
 from collectord.trainers.kit.site import Site
-from collectord.trainers.kit.trainer import Trainer
+from collectord.trainers.kit.trainer import Account, Trainer
 
 
 class _Memory(Struct, array_like=True):
     """What one reading leaves for the next."""
 
     layout: Layout
+    home: Home
     cursors: dict[str, Cursor] = {}
     tails: dict[str, Tail] = {}
     # The attempt, progress and time at which this attempt was first seen to move.
@@ -39,25 +47,63 @@ class _Memory(Struct, array_like=True):
 def read_run(task: ReadTask) -> Outcome:
     layout = task.recipe.layout
     memory = codec.decode(task.cursors, _Memory) if task.cursors else None
-    is_amnesiac = memory is None
-    if memory is None or memory.layout != layout:
-        memory = _Memory(layout)
-    known = codec.decode(task.checkpoints, list[Checkpoint]) if task.checkpoints else None
+    home = Home.of(task.root, task.ref.folder)
+    is_amnesiac, is_replaced = memory is None, home.replaces(memory.home) if memory else _is_new(home, task)
+    if memory is None or memory.layout != layout or is_replaced:
+        memory = _Memory(layout, home)
+    known = (codec.decode(task.checkpoints, Inventory) if task.checkpoints else None) or Inventory()
     disk = Disk(task.root)
-    site = Site(disk, task.ref, layout, {checkpoint.path: checkpoint for checkpoint in known or ()})
+    site = Site(disk, task.ref, layout, {part.path: part for save in known.saves for part in save.parts})
     site.remembered = memory.remembered
+    if task.proofs and not (task.proofs.home and home.replaces(Home(*task.proofs.home))):
+        site.proofs = task.proofs
     trainer = trainer_of(site, task.recipe)
     sources = read_sources(disk, trainer.logs(site), memory.cursors, memory.tails, beat)
     sources.series = safe_stream_names(sources.series)
-    series, kept = _with_kept_rows(task, sources, is_amnesiac)
+    series, kept = (
+        _with_kept_rows(task, sources, home, is_amnesiac)
+        if not is_replaced
+        else (sources.series, b"" if task.kept else None)
+    )
+    site.logs, site.records, site.closing = sources.logs, sources.records, sources.closing()
+    site.log = Log(series, sources.last_progress)
     account = trainer.describe(site, series, sources.facts)
     account.params = {**dict(task.ref.grid), **account.params} if task.ref.grid else account.params
-    reading = summarise(trainer.name, site, task.recipe, sources, series, account)
+    if site.assembly.labels or site.proofs.stated:
+        scores = stated.stated_scores(site.assembly, site.log, task.recipe.metric, site.proofs.stated)
+        site.proofs = msgspec.structs.replace(site.proofs, stated=scores or site.proofs.stated)
+        if scores:
+            series = Series({**series.streams, stated.STREAM: stated.as_stream(scores)}, series.restarts, series.starts)
+    reading, offsets = summarise(trainer.name, site, task.recipe, sources, series, account)
     reading.is_recognised = reading.started or bool(trainer.find or trainer.holds_run or trainer.wrote)
-    memory = _Memory(layout, sources.cursors, sources.tails, _observe_pace(reading, memory.first_seen), site.remembered)
+    first_seen = _observe_pace(reading, memory.first_seen)
+    memory = _Memory(layout, home, sources.cursors, sources.tails, first_seen, site.remembered)
     entry = encode_entry(reading, series, account, sources)
-    checkpoints = codec.encode(account.checkpoints) if account.checkpoints else b""
-    return Outcome(disk.witnesses(), reading, entry, checkpoints, codec.encode(memory), kept)
+    inventory = Inventory(account.saves, _proofs(site, reading, account, offsets, home))
+    return Outcome(
+        disk.witnesses(), reading, entry, codec.encode(inventory) if account.saves else b"", codec.encode(memory), kept
+    )
+
+
+def _is_new(home: Home, task: ReadTask) -> bool:
+    """Whether the folder was made after all that is stored under its name."""
+    return bool(task.entry or task.kept) and bool(task.published_ns) and home.is_younger_than(task.published_ns)
+
+
+def _proofs(site: Site, reading: Reading, account: Account, offsets: dict[str, int], home: Home) -> Proofs | None:
+    old, final_save = site.proofs, None
+    if reading.end.sign == FINAL_SAVE:
+        final_save = (
+            reading.progress.done,
+            max([save.written for save in account.saves] + [old.final_save[1] if old.final_save else 0]),
+        )
+    metric = (account.metric, account.goal) if account.metric else None
+    series = tuple(sorted({*old.series, *site.assembly.templates}))
+    return (
+        Proofs((home.sweep, home.run), series, old.offsets | offsets, metric, old.stated, final_save)
+        if series or final_save
+        else None
+    )
 
 
 def trainer_of(site: Site, recipe: Recipe) -> Trainer:
@@ -68,25 +114,26 @@ def trainer_of(site: Site, recipe: Recipe) -> Trainer:
     return all_trainers()[name] if name else recognise(site)
 
 
-def _with_kept_rows(task: ReadTask, sources: Sources, is_amnesiac: bool) -> tuple[Series, bytes | None]:
-    """Put back the rows that a truncated log has lost. Also returns the kept rows, if they have changed."""
+def _with_kept_rows(task: ReadTask, sources: Sources, home: Home, is_amnesiac: bool) -> tuple[Series, bytes | None]:
+    """Put back the rows that this run's truncated log has lost. Also returns the kept rows, if they have changed."""
     kept = orjson.loads(task.kept) if task.kept else None
     path, rows = (kept["run"]["log"], streams_of(kept)) if kept else ("", {})
+    their_home = msgspec.convert(kept["run"]["home"], Home) if kept and "home" in kept["run"] else None
+    if their_home and home.replaces(their_home):
+        path, rows = "", {}
     # Without cursors nothing says whether a log was truncated, so the last entry is checked in any case.
     is_fresh_loss = bool(task.entry) and (sources.truncated is not None or is_amnesiac)
     if is_fresh_loss:
         last = streams_of(unpack_entry(task.entry))
         if last:
             path, rows = path or sources.truncated or "", last
-    if not rows:
-        return sources.series, None
-    missing = still_missing(rows, sources.series, sources.starts_from(path))
+    missing = still_missing(rows, sources.series, sources.starts_from(path)) if rows else {}
     if not missing:
         return sources.series, b"" if kept else None
-    is_changed = is_fresh_loss or sum(map(len, missing.values())) != sum(map(len, rows.values()))
+    is_changed = is_fresh_loss or their_home != home or sum(map(len, missing.values())) != sum(map(len, rows.values()))
     # While there is no log at all, the rows wait: nothing is shown, or removed, on their word alone.
     series = with_rows(missing, sources.series) if sources.cursors else sources.series
-    return series, encode_kept(path, missing) if is_changed else None
+    return series, encode_kept(path, missing, (home.sweep, home.run)) if is_changed else None
 
 
 def _observe_pace(

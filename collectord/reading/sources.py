@@ -12,11 +12,15 @@ from collectord.core.records import TOO_MANY_VALUES, Facts, Recorder, Records
 from collectord.core.replay import replay
 from collectord.core.series import Position, Series
 from collectord.core.text import counted, natural_key
+from collectord.formats.closing import Closing, closing_lines
 from collectord.reading.endings import Tail, read_tail
 from collectord.reading.follow import Cursor, follow
 from collectord.reading.log_file import LogFile
 from collectord.system.disk import Disk
 from collectord.trainers.kit.trainer import Log
+
+# Files are flushed one after another as a script exits.
+_FLUSH_LAG = 5.0
 
 
 @dataclass
@@ -37,7 +41,16 @@ class Sources:
 
     @property
     def job(self) -> str | None:
-        return max((log.job for log in self.logs if log.job), key=natural_key, default=None)
+        return max((log.job for log in self.logs if log.job and not log.is_shared), key=natural_key, default=None)
+
+    def closing(self) -> list[Closing]:
+        """From the last attempt's consoles, unless another log has grown since."""
+        return [
+            line
+            for path, tail in self.tails.items()
+            if path in self.cursors and tail.mtime >= self.last_progress - _FLUSH_LAG
+            for line in closing_lines(self.cursors[path].records)
+        ]
 
     def starts_from(self, path: str) -> dict[str, Position] | None:
         """Where a file and those after it take up, in each unit. None if they hold nothing yet."""
@@ -57,8 +70,9 @@ def read_sources(
     last_job = max((log.job for log in logs if log.job), key=natural_key, default=None)
     seen = set()
     for log in logs:
-        errors = len(disk.errors)
+        errors, last_write = len(disk.errors), disk.last_write
         status = disk.stat(log.path)
+        disk.last_write = last_write if log.is_shared else disk.last_write
         if len(disk.errors) == errors and (
             status is None or not stat.S_ISREG(status.st_mode) or (status.st_dev, status.st_ino) in seen
         ):
@@ -72,7 +86,7 @@ def read_sources(
                 with LogFile(disk.absolute(log.path), status) as file:
                     if log.format:
                         sources.cursors[log.path] = follow(file, log.format, cursors.get(log.path), beat)
-                    if is_last_attempt and (log.format is None or log.format.is_console):
+                    if is_last_attempt and not log.is_shared and (log.format is None or log.format.is_console):
                         sources.tails[log.path] = read_tail(file, log.is_stderr, tails.get(log.path))
         except FileNotFoundError:
             disk.settled = False
@@ -108,7 +122,7 @@ def _join(sources: Sources, disk: Disk) -> None:
             if records.tables:
                 sources.last_progress = max(sources.last_progress, cursor.stamp[1] / 1e9)
         (fallback if chain[0].is_fallback else main).append((chain[-1].path, replay(files)))
-        all_facts.append(_chain_facts(chain, sources.records))
+        all_facts += [] if chain[0].is_shared else [_chain_facts(chain, sources.records)]
     sources.series, contradictions = merged(main if any(series.streams for _, series in main) else fallback + main)
     disk.problems += contradictions
     sources.facts = all_facts[0] if len(all_facts) == 1 else Facts()

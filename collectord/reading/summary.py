@@ -3,17 +3,22 @@
 import os
 from collections.abc import Sequence
 
-from collectord.checkpoints import scores
+from collectord.checkpoints import scores, stated
+from collectord.checkpoints.placing import Bearings, place
+from collectord.checkpoints.pointers import follow_pointers
 from collectord.config.settings import Recipe
 from collectord.core import metrics
 from collectord.core.metrics import Divergence, Metric, Points
+from collectord.core.names import is_held_out, is_loss, is_measurement
 from collectord.core.params import named_paths
 from collectord.core.progress import pace_of, progress_of, row_spacing
-from collectord.core.runs import Best, Checkpoint, Reading
+from collectord.core.runs import Best, Reading
 from collectord.core.series import AFTER_STEP, Position, Series, Streams
 from collectord.core.text import excerpt, suggestion
+from collectord.reading.completion import end_of
 from collectord.reading.endings import last_ending
 from collectord.reading.sources import Sources
+from collectord.retention.saves import Save
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Account
 
@@ -22,23 +27,40 @@ _MAX_PROBLEMS = 20
 _ROLLING_LAG = 600.0
 
 
-def summarise(trainer: str, site: Site, recipe: Recipe, sources: Sources, series: Series, account: Account) -> Reading:
+def summarise(
+    trainer: str, site: Site, recipe: Recipe, sources: Sources, series: Series, account: Account
+) -> tuple[Reading, dict[str, int]]:
+    """Also places and scores the saves, and returns each placed series' offset from the log."""
     disk, streams, facts = site.disk, series.streams, sources.facts
     reading = Reading(trainer, has_rows=bool(streams), has_own_sign=account.finished is not None)
     reading.progress = progress = account.progress or progress_of(
-        streams, account.planned or facts.planned, account.params
+        site.log.streams, account.planned or facts.planned, account.params
     )
     reading.started = (
-        account.started if account.started is not None else bool(sources.has_content or streams or account.checkpoints)
+        account.started if account.started is not None else bool(sources.has_content or streams or account.saves)
     )
-    reading.finished = (
-        bool(account.finished) if reading.has_own_sign else bool(progress.total and progress.done >= progress.total)
-    )
+    is_planned = bool(progress.total and progress.done >= progress.total)
+    reading.finished = bool(account.finished) if reading.has_own_sign else is_planned or bool(account.end.reason)
+    # Kept rows are from before the log began again, so they alone finish nothing.
+    reading.finished &= bool(sources.series.streams) or not site.log.streams
     restarts = max(map(len, series.restarts.values()), default=0)
     reading.attempts = max(account.attempts, facts.launches, restarts + 1) if reading.started else 0
     reading.job = account.job or sources.job
     points = _measure(reading, recipe, streams, account, disk.problems)
-    _score(reading, points, series, account, sources.lines_lost)
+    offsets: dict[str, int] = {}
+    if reading.metric and reading.metric.unit == stated.AXIS.unit:
+        account.unit = stated.AXIS.unit
+        for save in account.saves:
+            save.at = save.number if save.role == "numbered" else None
+    elif site.assembly.labels:
+        bearings = Bearings(site.log, reading.metric, progress, site.layout, site.proofs.offsets)
+        account.unit, offsets = place(account.saves, site.assembly.labels, bearings)
+    _score(reading, points, series, site, account, sources.lines_lost)
+    if account.saves:
+        logs = {log.path for log in sources.logs}
+        follow_pointers(account.saves, disk, site.ref.folder, logs, site.assembly.layouts)
+        reading.has_rivals, reading.is_unscorable = site.assembly.has_rivals, _is_unscorable(site, recipe, account)
+    reading.end = end_of(reading, account, site)
     _find_resume_point(reading, site, account)
     # An output that is named for its job holds only that job's attempt.
     tails = [
@@ -50,9 +72,9 @@ def summarise(trainer: str, site: Site, recipe: Recipe, sources: Sources, series
     if not reading.finished:
         _time(reading, streams, account, sources)
     reading.references = named_paths(account.params) if account.references is None else account.references
-    reading.link_targets = _link_targets(site, account.checkpoints)
+    reading.link_targets = _link_targets(site, account.saves)
     reading.checkpoint_bytes = sum(
-        {(c.device, c.identity.inode): c.size for c in account.checkpoints if not c.is_link}.values()
+        {(c.device, c.identity.inode): c.size for save in account.saves for c in save.parts if not c.is_link}.values()
     )
     with_rows = [log for log in sources.logs if log.path in sources.records and sources.records[log.path].tables]
     main = next(
@@ -64,9 +86,10 @@ def summarise(trainer: str, site: Site, recipe: Recipe, sources: Sources, series
     reading.last_write, reading.audience, reading.group = disk.last_write, disk.audience, disk.group
     reading.unreadable = next(map(excerpt, disk.errors), sources.cut_short and excerpt(sources.cut_short))
     reading.blind = sources.unreadable is not None or (bool(disk.errors) and not sources.logs)
-    problems = dict.fromkeys([*filter(None, [reading.cannot_resume]), *disk.errors, *disk.problems])
+    warning = reading.metric.warning if reading.metric else None
+    problems = dict.fromkeys([*filter(None, [reading.cannot_resume, warning]), *disk.errors, *disk.problems])
     reading.problems = tuple(excerpt(problem, 500) for problem in list(problems)[:_MAX_PROBLEMS])
-    return reading
+    return reading, offsets
 
 
 def err_file(sources: Sources) -> str | None:
@@ -106,28 +129,47 @@ def _no_such_metric(wanted: str, streams: Streams) -> str:
     return f"the metric {wanted!r} is not in this run's logs.{suggestion(wanted, names)}"
 
 
-def _score(reading: Reading, points: Points, series: Series, account: Account, lines_lost: bool) -> None:
-    metric, checkpoints = reading.metric, account.checkpoints
-    unit = metric.unit if metric else None
+def _score(reading: Reading, points: Points, series: Series, site: Site, account: Account, lines_lost: bool) -> None:
+    metric = reading.metric
     if reading.divergence and account.unit and reading.divergence.unit != account.unit:
         reading.divergence = _in_unit(reading.divergence, account.unit, series.streams)
-    if checkpoints:
-        first_row = min((s.positions[0] for s in series.streams.values() if s.axis.unit == unit), default=None)
-        if doubt := metric and _why_unscored(metric, series.streams, account.unit):
-            for checkpoint in checkpoints:
-                checkpoint.doubt = doubt
-        else:
-            scores.score(checkpoints, metric, points, first_row, series.restarts.get(unit or "", []), lines_lost)
+    if account.saves:
+        curve = scores.Curve(metric, points)
+        if metric:
+            along = [stream.positions for stream in series.streams.values() if stream.axis.unit == metric.unit]
+            curve = curve._replace(
+                first_row=min(positions[0] for positions in along),
+                last_row=max(positions[-1] for positions in along),
+                restarts=series.restarts.get(metric.unit, []),
+                lines_lost=lines_lost,
+                doubt=_why_unscored(metric, points, site, account.unit),
+            )
+        scores.score(account.saves, site.assembly.labels, curve)
     if metric and (best := metrics.best_point(points, metric.goal)):
         reading.best = Best(best[1], best[0], _holder(best, metric, series.streams, account))
+    if reading.divergence and reading.divergence.unit != account.unit:
+        # Nothing then says which of them are from before it.
+        for save in account.saves:
+            save.at = None
 
 
-def _why_unscored(metric: Metric, streams: Streams, checkpoint_unit: str | None) -> str | None:
+def _why_unscored(metric: Metric, points: Points, site: Site, checkpoint_unit: str | None) -> str | None:
     if checkpoint_unit and metric.unit != checkpoint_unit:
         return f"it is numbered by {checkpoint_unit}, and the metric by {metric.unit}"
-    if streams[metric.stream].axis.column == AFTER_STEP:
-        return "the metric's lines name no step"
-    return None
+    if metric.unit == stated.AXIS.unit or site.log.streams[metric.stream].axis.column != AFTER_STEP:
+        return None
+    # Evaluations that fall between the logged rows would come at uneven distances from the start.
+    is_even = len(points) > 1 and bool(points[0][0]) and all(at % points[0][0] == 0 for at, _ in points[:-1])
+    is_known = is_even and any(layout.evaluates_after_row for layout in site.assembly.layouts)
+    return None if is_known else "the metric's lines name no step"
+
+
+def _is_unscorable(site: Site, recipe: Recipe, account: Account) -> bool:
+    """Whether it logs only training losses, and nobody ranks by one."""
+    names = [".".join(pair) for pair in site.log.columns]
+    measured = [name for name in names if is_measurement(name)]
+    is_ranked = recipe.metric or account.metric or any(label.scores for label in site.assembly.labels.values())
+    return bool(measured) and all(map(is_loss, measured)) and not any(map(is_held_out, names)) and not is_ranked
 
 
 def _in_unit(diverged: Divergence, unit: str, streams: Streams) -> Divergence:
@@ -143,54 +185,56 @@ def _in_unit(diverged: Divergence, unit: str, streams: Streams) -> Divergence:
 
 
 def _holder(best: tuple[Position, float], metric: Metric, streams: Streams, account: Account) -> str | None:
-    whole = [checkpoint for checkpoint in account.checkpoints if checkpoint.health == "whole"]
-    exact = [c for c in whole if c.at == best[0] and c.score == best[1] and c.role != "temporary"]
+    whole = [save for save in account.saves if save.whole.holds]
+    exact = [s for s in whole if s.at == best[0] and s.score.value == best[1] and s.role != "temporary"]
     if exact:
-        return min(
-            exact,
-            key=lambda c: (c.path != account.holds_best, c.role != "numbered", "optim" in c.path, c.path),
-        ).path
+        return min(exact, key=lambda s: (s.path != account.holds_best, s.role != "numbered", s.path)).path
     own = metrics.choose_metric(streams, None, None, account.metric, account.goal) if account.metric else None
-    return next((c.path for c in whole if c.path == account.holds_best and c.at is None and own == metric), None)
+    return next((s.path for s in whole if s.path == account.holds_best and s.at is None and own == metric), None)
 
 
 def _find_resume_point(reading: Reading, site: Site, account: Account) -> None:
-    checkpoints = account.checkpoints
-    if not checkpoints:
+    saves = account.saves
+    if not saves:
         return
-    usable = [c for c in checkpoints if c.health == "whole" and c.resumable]
-    numbered = max((c for c in usable if c.role == "numbered"), key=_recency, default=None) or max(
-        (c for c in usable if c.role == "other"), key=_recency, default=None
+    usable = [save for save in saves if save.whole.holds and save.resumable]
+    numbered = _latest([save for save in usable if save.role == "numbered"]) or _latest(
+        [save for save in usable if save.role == "other"]
     )
-    rolling = max((c for c in usable if c.role == "trainer"), key=lambda c: c.mtime, default=None)
-    chosen = rolling if rolling and (not numbered or rolling.mtime > numbered.mtime - _ROLLING_LAG) else numbered
+    rolling = max((save for save in usable if save.role == "trainer"), key=lambda save: save.written, default=None)
+    chosen = rolling if rolling and (not numbered or rolling.written > numbered.written - _ROLLING_LAG) else numbered
     reading.resume_from = account.resume_from or (chosen.path if chosen else None)
-    latest = max((c for c in checkpoints if c.role == "numbered"), key=_recency, default=None)
+    latest = _latest([save for save in saves if save.role == "numbered"])
     if latest:
-        site.watch(latest)
-    rolling_any = next((c for c in checkpoints if c.role == "trainer" and c.resumable and c.health != "whole"), None)
+        site.inspector.watch(latest)
+    rolling_any = next((s for s in saves if s.role == "trainer" and s.resumable and not s.whole.holds), None)
     picked = account.trainer_resumes or rolling_any or latest
     if picked is None or reading.finished:
         return
     instead = f"the newest good one is {reading.resume_from}" if reading.resume_from else "there is no good one"
-    if picked.health == "broken" or picked.role == "temporary":
-        reading.cannot_resume = (
-            f"the trainer would resume from {picked.path}, which is broken ({picked.flaw or 'temporary'}); {instead}"
-        )
-    elif picked.health == "whole" and not picked.resumable and picked.role == "numbered" and account.trainer_resumes:
+    if picked.is_broken or picked.whole.health == "short" or picked.role == "temporary":
+        flaw = "temporary" if picked.whole.holds else picked.whole.note
+        reading.cannot_resume = f"the trainer would resume from {picked.path}, which is broken ({flaw}); {instead}"
+    elif picked.whole.holds and not picked.resumable and picked.role == "numbered" and account.trainer_resumes:
         site.disk.problems.append(
             f"the trainer would resume from {picked.path}, which has no optimizer state; {instead}"
         )
 
 
-def _recency(checkpoint: Checkpoint) -> tuple[float, bool, int, str]:
-    return checkpoint.number, "optim" not in checkpoint.family, checkpoint.identity.mtime_ns, checkpoint.path
+def _latest(saves: list[Save]) -> Save | None:
+    """The highest of the series that was written last."""
+    last = max(saves, key=lambda save: (save.written, save.number), default=None)
+    series = [save for save in saves if last and save.series.key == last.series.key]
+    return max(series, key=lambda save: (save.number, save.written, save.path), default=None)
 
 
 def _time(reading: Reading, streams: Streams, account: Account, sources: Sources) -> None:
     unit = reading.progress.unit
+    written = {
+        s.at: s.written for s in account.saves if s.at is not None and s.role == "numbered" and account.unit == unit
+    }
     per_step = sources.facts.notes.get("seconds_per_step")
-    reading.pace = pace_of(streams, account.checkpoints, unit, account.unit) or (per_step if unit == "step" else None)
+    reading.pace = pace_of(streams, written, unit) or (per_step if unit == "step" else None)
     rhythms = [tail.pause for tail in sources.tails.values()]
     for pace, spacing in (
         (reading.pace, row_spacing(streams, unit)),
@@ -200,10 +244,10 @@ def _time(reading: Reading, streams: Streams, account: Account, sources: Sources
     reading.rhythm = max(filter(None, rhythms), default=None)
 
 
-def _link_targets(site: Site, checkpoints: Sequence[Checkpoint]) -> tuple[str, ...]:
+def _link_targets(site: Site, saves: Sequence[Save]) -> tuple[str, ...]:
     """What the links that are not checkpoints themselves point to, such as `best -> checkpoint-16`."""
     links = {folder / name for folder in site.disk.listed() for name in folder.links}
-    links -= {checkpoint.path for checkpoint in checkpoints}
-    for path, files in site.contents.items():
+    links -= {part.path for save in saves for part in save.parts}
+    for path, files in site.inspector.contents.items():
         links.update(f"{path}/{name}" for name, status in files.items() if status.st_mode & 0o170000 == 0o120000)
     return tuple(sorted(os.path.realpath(site.disk.absolute(link)) for link in links))

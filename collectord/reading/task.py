@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from collectord.config.settings import Recipe
 from collectord.core.runs import Reading, RunRef
+from collectord.store.proofs import Proofs
 from collectord.store.witness import Witnesses
 
 
@@ -16,6 +17,9 @@ class ReadTask(Struct, array_like=True, gc=False):
     checkpoints: bytes = b""
     cursors: bytes = b""
     kept: bytes = b""
+    proofs: Proofs | None = None
+    # When sweep.json was last written, which is all that dates rows whose run's origin was not recorded.
+    published_ns: int = 0
 
 
 class Outcome(Struct, array_like=True, gc=False):

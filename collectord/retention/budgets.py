@@ -1,16 +1,27 @@
 """`max_bytes` and `min_free`: what goes for good when space runs short."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from collectord.core.units import format_size
-from collectord.retention.plan import Plan, Storage, Surroundings, Trashed, Verdict, bytes_freed, bytes_held
+from collectord.retention.plan import (
+    Plan,
+    Storage,
+    Surroundings,
+    Trashed,
+    Verdict,
+    bytes_freed,
+    bytes_held,
+    storages_of,
+)
 from collectord.retention.policy import Policy
 
-Item = Trashed | Verdict
+# One save: its parts in the trash, or its verdict.
+Item = list[Trashed] | Verdict
 
 
 def apply_budgets(plan: Plan, spare: Sequence[Verdict], policy: Policy, world: Surroundings) -> None:
-    """`spare` holds the kept checkpoints that a budget may take, least valuable first."""
+    """`spare` holds the kept saves that a budget may take, least valuable first."""
     if policy.max_bytes is not None:
         _cap_sweep(plan, spare, policy.max_bytes, world)
     if policy.min_free is not None:
@@ -20,9 +31,8 @@ def apply_budgets(plan: Plan, spare: Sequence[Verdict], policy: Policy, world: S
 
 def _cap_sweep(plan: Plan, spare: Sequence[Verdict], limit: int, world: Surroundings) -> None:
     purged = {item.id for item, _ in plan.purges}
-    remaining: list[Item] = [item for item in world.trash if item.id not in purged]
-    remaining += [v for v in plan.verdicts if v.action != "delete" and not v.checkpoint.is_link]
-    excess = bytes_held([item.storage for item in remaining]) - limit
+    remaining = [item.storage for item in world.trash if item.id not in purged]
+    excess = bytes_held(remaining + storages_of(v for v in plan.verdicts if v.action != "delete")) - limit
     if excess > 0:
         items, freed = _enough(plan, spare, world, excess, None)
         _take(plan, items, f"over max_bytes ({format_size(limit)})")
@@ -50,44 +60,49 @@ def _free_filesystem(
 
 
 def _gone(plan: Plan) -> list[Storage]:
-    deleted = [verdict.storage for verdict in plan.verdicts if verdict.action == "delete"]
-    return deleted + [item.storage for item, _ in plan.purges]
+    return storages_of(v for v in plan.verdicts if v.action == "delete") + [item.storage for item, _ in plan.purges]
 
 
 def _candidates(plan: Plan, spare: Sequence[Verdict], world: Surroundings) -> Iterator[Item]:
     purged = {item.id for item, _ in plan.purges}
-    yield from sorted((item for item in world.trash if item.id not in purged), key=lambda item: (item.since, item.id))
-    yield from sorted((v for v in plan.verdicts if v.action == "trash"), key=lambda v: v.checkpoint.mtime)
+    trashed: dict[int, list[Trashed]] = {}
+    for item in sorted(world.trash, key=lambda item: (item.since, item.id)):
+        if item.id not in purged:
+            trashed.setdefault(item.save, []).append(item)
+    yield from trashed.values()
+    yield from sorted((v for v in plan.verdicts if v.action == "trash"), key=lambda v: v.save.mtime)
     yield from (verdict for verdict in spare if verdict.action == "keep")
+
+
+def _storages(item: Item) -> list[Storage]:
+    return item.storages if isinstance(item, Verdict) else [part.storage for part in item]
 
 
 def _enough(
     plan: Plan, spare: Sequence[Verdict], world: Surroundings, needed: int, device: int | None
 ) -> tuple[list[Item], int]:
     """The first candidates that free `needed`, or all that free anything. Hard links go together or not at all."""
-    names: dict[tuple[int, int], int] = {}
-    for storage in _gone(plan):
-        names[storage.device, storage.inode] = names.get((storage.device, storage.inode), 0) + 1
+    gone = Counter((storage.device, storage.inode) for storage in _gone(plan))
     waiting: dict[tuple[int, int], list[Item]] = {}
-    chosen: list[Item] = []
+    chosen: dict[int, Item] = {}
     freed = 0
     for item in _candidates(plan, spare, world):
-        storage = item.storage
         if freed >= needed:
             break
-        if device in (None, storage.device) and storage.size > storage.shared:
-            group = waiting.setdefault((storage.device, storage.inode), [])
-            group.append(item)
-            if len(group) + names.get((storage.device, storage.inode), 0) == storage.names:
-                chosen += group
-                freed += storage.size - storage.shared
-    return chosen, freed
+        for storage in _storages(item):
+            if device in (None, storage.device) and storage.size > storage.shared:
+                namers = waiting.setdefault((storage.device, storage.inode), [])
+                namers.append(item)
+                if len(namers) + gone[storage.device, storage.inode] == storage.names:
+                    chosen.update({id(namer): namer for namer in namers})
+                    freed += storage.size - storage.shared
+    return list(chosen.values()), freed
 
 
 def _take(plan: Plan, items: list[Item], reason: str) -> None:
     for item in items:
-        if isinstance(item, Trashed):
-            plan.purges.append((item, reason))
-        else:
+        if isinstance(item, Verdict):
             item.reasons = [*item.reasons, reason] if item.action == "trash" else [reason]
             item.action, item.relied_on = "delete", False
+        else:
+            plan.purges += [(part, reason) for part in item]

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import translate
 
-from collectord.core.runs import Checkpoint
 from collectord.core.units import format_duration
 from collectord.retention.plan import Holding, Surroundings, Verdict
 from collectord.retention.policy import Kept, Policy, newest
+from collectord.retention.saves import Checkpoint, Save
 
 
 def real_path(checkpoint: Checkpoint, root: str) -> str:
@@ -26,50 +26,50 @@ def lineage(path: str) -> Iterator[str]:
         path = path.rpartition("/")[0]
 
 
-def unfitness(checkpoint: Checkpoint, policy: Policy, now: float) -> str | None:
-    """Why a checkpoint is neither removed nor counted as one that is kept."""
-    if checkpoint.role == "temporary":
+def unfitness(save: Save, policy: Policy, now: float) -> str | None:
+    """Why a save is neither removed nor counted as one that is kept."""
+    if save.role == "temporary":
         return "temporary: see `prune --debris`"
-    if checkpoint.health != "whole":
-        return f"{'incomplete' if checkpoint.health == 'broken' else 'unreadable'}: {checkpoint.flaw}"
-    if now - checkpoint.mtime < policy.min_age:
+    if save.is_broken or save.whole.health == "unchecked":
+        return f"{'incomplete' if save.is_broken else 'unchecked'}: {save.whole.note}"
+    if now - save.mtime < policy.min_age:
         return f"younger than {format_duration(policy.min_age)}"
     return None
 
 
-def resume_points(holding: Holding, families: Iterable[Sequence[Checkpoint]]) -> Kept:
-    run = holding.run
-    if run.settled:
+def resume_points(holding: Holding, all_series: Sequence[Sequence[Save]]) -> Kept:
+    if holding.over.holds:
         return
-    any_resumable = any(c.resumable and c.health == "whole" for c in holding.checkpoints)
-    for checkpoint in holding.checkpoints:
-        if checkpoint.path == run.reading.resume_from:
-            yield checkpoint, "the resume point"
-    for family in families:
-        for checkpoint, how in newest([c for c in family if c.resumable or not any_resumable]):
-            yield checkpoint, "the resume point" + how
+    any_resumable = any(save.resumable and save.whole.holds for save in holding.saves)
+    kept = [(save, "the resume point") for save in holding.saves if save.path == holding.run.reading.resume_from]
+    for series in all_series:
+        kept += newest([save for save in series if save.resumable or not any_resumable], 1, "the resume point")
+    yield from kept
+    # Two series may really be the parts of one, and then a resume needs both at one position.
+    places = {(save.variant, save.number): save.series.key for save, _ in kept if save.role == "numbered"}
+    for series in all_series:
+        for save in series:
+            if places.get((save.variant, save.number), save.series.key) != save.series.key:
+                yield save, "it may belong with the resume point"
 
 
-def before_divergence(holding: Holding, families: Iterable[Sequence[Checkpoint]]) -> Kept:
+def before_divergence(holding: Holding, all_series: Iterable[Sequence[Save]]) -> Kept:
     diverged = holding.run.reading.divergence
     if diverged is None:
         return
-    for family in families:
-        for checkpoint in family:
-            if checkpoint.at is None:
-                yield checkpoint, "it may be the last from before the run diverged"
-        tied = [(checkpoint.at, checkpoint) for checkpoint in family if checkpoint.at is not None]
+    for series in all_series:
+        yield from ((save, "it may be the last from before the run diverged") for save in series if save.at is None)
+        tied = [(save.at, save) for save in series if save.at is not None]
         # Between the last finite row and the first NaN, nobody knows; so keep one from each side.
         for earlier in (
-            [checkpoint for at, checkpoint in tied if at < diverged.at],
-            [checkpoint for at, checkpoint in tied if diverged.last_finite is not None and at <= diverged.last_finite],
+            [save for at, save in tied if at < diverged.at],
+            [save for at, save in tied if diverged.last_finite is not None and at <= diverged.last_finite],
         ):
-            for checkpoint, _ in newest(earlier):
-                yield checkpoint, "the last from before the run diverged"
+            yield from newest(earlier, 1, "the last from before the run diverged")
 
 
-class Claims:
-    """Who else wants a checkpoint: pins, the parameters of unfinished runs, and the sweep's boundary."""
+class Interests:
+    """Who else wants a save: pins, the parameters of unfinished runs, and the sweep's boundary."""
 
     def __init__(self, holdings: Sequence[Holding], policy: Policy, world: Surroundings) -> None:
         self._world = world
@@ -78,14 +78,18 @@ class Claims:
         globs = {form.removeprefix("./").rstrip("/") for pin in policy.pins for form in (pin, pin.replace("**/", ""))}
         self._pinned = re.compile("|".join(map(translate, globs))).match if globs else None
         self._named: dict[str, list[tuple[str, str]]] = {}
-        own = [(h.run.name, path) for h in holdings if not h.run.settled for path in h.run.reading.references]
+        own = [(h.run.name, path) for h in holdings if not h.over.holds for path in h.run.reading.references]
         for run, path in sorted([*own, *world.references]):
             path = re.sub(r"^(?:\.\./|~/|\$\{?[\w.:]+\}?/)+", "", posixpath.normpath(path))
             # A path may name a file inside a folder checkpoint.
             for depth, part in zip(range(3), lineage(path), strict=False):
                 self._named.setdefault(posixpath.basename(part), []).append((run, part + "/" * bool(depth)))
 
-    def on(self, holding: Holding, checkpoint: Checkpoint) -> Iterator[str]:
+    def in_save(self, holding: Holding, save: Save) -> Iterator[str]:
+        for checkpoint in save.parts:
+            yield from self._in_checkpoint(holding, checkpoint)
+
+    def _in_checkpoint(self, holding: Holding, checkpoint: Checkpoint) -> Iterator[str]:
         run, path = holding.run, checkpoint.path
         if run.reading.unreadable:
             yield f"its run could not be read in full: {run.reading.unreadable}"
@@ -128,14 +132,13 @@ def guard_link_targets(verdicts: Sequence[Verdict], world: Surroundings) -> None
     pointed = set(world.link_targets)
     for holding in {id(verdict.holding): verdict.holding for verdict in verdicts}.values():
         pointed.update(holding.run.reading.link_targets)
-    pointed.update(
-        v.checkpoint.real for v in verdicts if v.checkpoint.is_link and v.checkpoint.real and v.action == "keep"
-    )
-    pointed = {part for target in pointed for part in lineage(target)}
+    parts = [(part, verdict) for verdict in verdicts for part in verdict.save.parts]
+    pointed.update(part.real for part, verdict in parts if part.is_link and part.real and verdict.action == "keep")
+    pointed = {folder for target in pointed for folder in lineage(target)}
     by_place: dict[str, list[Verdict]] = {}
-    for verdict in verdicts:
-        if not verdict.checkpoint.is_link:
-            by_place.setdefault(real_path(verdict.checkpoint, world.root), []).append(verdict)
+    for part, verdict in parts:
+        if not part.is_link:
+            by_place.setdefault(real_path(part, world.root), []).append(verdict)
     for place, sharers in by_place.items():
         for verdict in sharers:
             if place in pointed:

@@ -1,20 +1,29 @@
 """What retention is given, and what it answers."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
-from collectord.core.runs import Checkpoint, Run
+from collectord.core.runs import Run
+from collectord.retention.claims import OverClaim, over
+from collectord.retention.saves import Checkpoint, Save
 
 Action = Literal["keep", "trash", "delete"]
 
 
 @dataclass(frozen=True)
 class Holding:
+    """One run, with its saves."""
+
     run: Run
     folder: str
-    checkpoints: Sequence[Checkpoint]
+    saves: Sequence[Save]
+
+    @cached_property
+    def over(self) -> OverClaim:
+        return over(self.run)
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,8 @@ class Trashed:
     path: str
     since: float
     storage: Storage
+    # Shared by the parts of one save.
+    save: int
 
 
 @dataclass(frozen=True)
@@ -52,8 +63,10 @@ class Surroundings:
 
 @dataclass(slots=True)
 class Verdict:
+    """What becomes of one save, and why."""
+
     holding: Holding
-    checkpoint: Checkpoint
+    save: Save
     action: Action = "keep"
     reasons: list[str] = field(default_factory=list)
     guarded: bool = False
@@ -65,9 +78,8 @@ class Verdict:
         return self.holding.run.name
 
     @property
-    def storage(self) -> Storage:
-        item = self.checkpoint
-        return Storage(item.device, item.identity.inode, item.size, item.hard_links, item.shared_bytes)
+    def storages(self) -> list[Storage]:
+        return [storage_of(part) for part in self.save.parts if not part.is_link]
 
     def guard(self, reason: str) -> None:
         if self.action != "keep":
@@ -75,6 +87,15 @@ class Verdict:
         self.guarded = True
         if reason not in self.reasons:
             self.reasons.append(reason)
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """A large file or folder in a run that is not understood."""
+
+    run: str
+    path: str
+    size: int
 
 
 @dataclass
@@ -105,6 +126,14 @@ class Pruned:
     # Removals that did not happen, and the runs whose files must be read again.
     failures: list[str] = field(default_factory=list)
     touched: set[str] = field(default_factory=set)
+
+
+def storage_of(part: Checkpoint) -> Storage:
+    return Storage(part.device, part.identity.inode, part.size, part.hard_links, part.shared_bytes)
+
+
+def storages_of(verdicts: Iterable[Verdict]) -> list[Storage]:
+    return [storage for verdict in verdicts for storage in verdict.storages]
 
 
 def bytes_held(storages: Sequence[Storage]) -> int:

@@ -1,67 +1,57 @@
-"""Retention: from runs, a policy and the time to one verdict, with reasons, for each checkpoint."""
+"""From runs, a policy and the time to one verdict, with reasons, for each save."""
 
 from collections.abc import Sequence
 from itertools import chain
 
 from collectord.core.metrics import badness
-from collectord.core.runs import Checkpoint
 from collectord.retention import guards
 from collectord.retention.budgets import apply_budgets
 from collectord.retention.plan import Action, Holding, Plan, Surroundings, Verdict
-from collectord.retention.policy import KeepBest, KeepWithin, Policy, Rule, newest, ranked, score_doubt
+from collectord.retention.policy import KeepBest, KeepWithin, Policy, Rule, newest, ranked, undisplaced
+from collectord.retention.saves import Save, by_series
+
+# A save that a budget may take, after its worth.
+Spare = tuple[tuple[float, ...], Verdict]
 
 
 def plan_retention(holdings: Sequence[Holding], policy: Policy, world: Surroundings, debris: bool = False) -> Plan:
+    """Every save gets one verdict. None is a removal unless the claims that it needs hold."""
     holdings = sorted(holdings, key=lambda holding: holding.run.name)
     plan = Plan([])
+    plan.notes += sorted({m.warning for holding in holdings if (m := holding.run.reading.metric) and m.warning})
     cut = _below_the_cut(holdings, policy, plan)
-    claims = guards.Claims(holdings, policy, world)
-    removal: Action = "trash" if policy.trash_for else "delete"
-    spare: list[tuple[tuple[float, ...], Verdict]] = []
+    interests = guards.Interests(holdings, policy, world)
+    spare: list[Spare] = []
     for holding in holdings:
-        verdicts = {c.path: Verdict(holding, c) for c in sorted(holding.checkpoints, key=_listing_order)}
-        families = _families(holding, policy, world.now)
-        _apply_rules(holding, verdicts, families, policy, world.now, removal, cut.get(holding.run.name))
-        _apply_guards(holding, verdicts, families, policy, world.now, holding.run.name in cut)
+        run = _RunPlan(holding, policy, world.now, cut.get(holding.run.name))
+        run.apply_rules()
+        run.apply_guards()
         if debris:
-            _clear_debris(holding, verdicts, policy, world.now, removal)
-        for verdict in verdicts.values():
-            for reason in claims.on(holding, verdict.checkpoint):
+            run.clear_debris()
+        for verdict in run.verdicts.values():
+            for reason in interests.in_save(holding, verdict.save):
                 verdict.guard(reason)
         if policy.max_bytes is not None or policy.min_free is not None:
-            spare += _spare(holding, verdicts, families)
-        plan.verdicts += verdicts.values()
+            spare += run.spare()
+        plan.verdicts += run.verdicts.values()
     guards.guard_link_targets(plan.verdicts, world)
     plan.purges = [
         (item, "its time in the trash is over") for item in world.trash if item.since + policy.trash_for <= world.now
     ]
-    spare.sort(key=lambda pair: (pair[0], pair[1].checkpoint.path))
+    spare.sort(key=lambda pair: (pair[0], pair[1].save.path))
     apply_budgets(plan, [verdict for _, verdict in spare if not verdict.guarded], policy, world)
     plan.expires = _expiry(holdings, policy, world)
     return plan
 
 
-def _listing_order(checkpoint: Checkpoint) -> tuple[bool, str, float, str]:
-    return checkpoint.role != "numbered", checkpoint.family, checkpoint.number, checkpoint.path
-
-
-def _families(holding: Holding, policy: Policy, now: float) -> list[list[Checkpoint]]:
-    """The checkpoints that can fill a keep slot."""
-    families: dict[str, list[Checkpoint]] = {}
-    for checkpoint in holding.checkpoints:
-        if checkpoint.role == "numbered" and not checkpoint.is_link and not guards.unfitness(checkpoint, policy, now):
-            families.setdefault(checkpoint.family, []).append(checkpoint)
-    return list(families.values())
-
-
 def _below_the_cut(holdings: Sequence[Holding], policy: Policy, plan: Plan) -> dict[str, str]:
-    """The done runs outside the sweep's best, each with the reason. A tie at the cut keeps both."""
+    """The runs that are over and outside the sweep's best, each with the reason. A tie at the cut keeps both."""
     if policy.keep_best_runs is None:
         return {}
     entrants = [
-        (run.name, metric, best.value)
-        for run in (holding.run for holding in holdings)
-        if run.settled and not run.reading.unreadable and (metric := run.reading.metric) and (best := run.reading.best)
+        (holding, metric, best.value)
+        for holding in holdings
+        if _may_rank(holding) and (metric := holding.run.reading.metric) and (best := holding.run.reading.best)
     ]
     metrics = {metric for _, metric, _ in entrants}
     doubts = sorted({metric.guess for metric in metrics if metric.guess})
@@ -71,114 +61,130 @@ def _below_the_cut(holdings: Sequence[Holding], policy: Policy, plan: Plan) -> d
         plan.notes.append(f"keep_best_runs removes nothing: {doubts[0]}")
     if doubts or len(entrants) <= policy.keep_best_runs:
         return {}
-    scores = {name: badness(value, metric.goal) for name, metric, value in entrants}
-    worst_kept = sorted(scores.values())[policy.keep_best_runs - 1]
-    return {
-        name: f"its run is outside the best {policy.keep_best_runs}" for name in scores if scores[name] > worst_kept
-    }
+    scores = [(holding, badness(value, metric.goal)) for holding, metric, value in entrants]
+    worst_kept = sorted(score for _, score in scores)[policy.keep_best_runs - 1]
+    reason = f"its run is outside the best {policy.keep_best_runs}"
+    return {holding.run.name: reason for holding, score in scores if score > worst_kept and holding.over.holds}
 
 
-def _rules_for(holding: Holding, policy: Policy) -> tuple[Rule, ...] | None:
-    return policy.done_rules if holding.run.settled else policy.rules
+def _may_rank(holding: Holding) -> bool:
+    """A run with nothing left to load takes no other's place."""
+    run = holding.run
+    has_weights = any(save.role != "temporary" and not save.is_broken for save in holding.saves)
+    is_done = run.state == "done" and run.ended
+    return is_done and has_weights and not run.reading.unreadable and not run.reading.has_rivals
 
 
-def _apply_rules(
-    holding: Holding,
-    verdicts: dict[str, Verdict],
-    families: list[list[Checkpoint]],
-    policy: Policy,
-    now: float,
-    removal: Action,
-    cut: str | None,
-) -> None:
-    if cut:
-        for verdict in verdicts.values():
-            verdict.action, verdict.reasons = removal, [cut]
-        return
-    rules, reading = _rules_for(holding, policy), holding.run.reading
-    for family in families:
-        for rule in rules or ():
-            for checkpoint, reason in rule.keeps(family, reading, now):
-                verdicts[checkpoint.path].reasons.append(reason)
-                verdicts[checkpoint.path].relied_on = True
-        for verdict in (verdicts[checkpoint.path] for checkpoint in family):
-            if rules is None:
-                verdict.reasons.append("no rule removes it")
-            elif not verdict.reasons:
-                verdict.action = removal
-                verdict.reasons = [
-                    "left by an abandoned attempt" if verdict.checkpoint.abandoned else "no rule keeps it"
-                ]
+class _RunPlan:
+    """The verdicts on one run's saves, as the steps of a plan leave them."""
 
+    def __init__(self, holding: Holding, policy: Policy, now: float, cut: str | None) -> None:
+        self._holding, self._policy, self._now, self._cut = holding, policy, now, cut
+        self._reading = holding.run.reading
+        self._removal: Action = "trash" if policy.trash_for else "delete"
+        listed = sorted(holding.saves, key=lambda s: (s.role != "numbered", s.series.key, s.number, s.path))
+        self.verdicts = {save.path: Verdict(holding, save) for save in listed}
+        self._series = by_series([s for s in listed if not s.is_link and not guards.unfitness(s, policy, now)])
 
-def _apply_guards(
-    holding: Holding,
-    verdicts: dict[str, Verdict],
-    families: list[list[Checkpoint]],
-    policy: Policy,
-    now: float,
-    cut: bool,
-) -> None:
-    for checkpoint, reason in chain(
-        guards.resume_points(holding, families), guards.before_divergence(holding, families)
-    ):
-        verdicts[checkpoint.path].guard(reason)
-        verdicts[checkpoint.path].relied_on = True
-    by_score = not cut and any(isinstance(rule, KeepBest) for rule in _rules_for(holding, policy) or ())
-    for verdict in verdicts.values():
-        checkpoint = verdict.checkpoint
-        if unfit := guards.unfitness(checkpoint, policy, now):
-            verdict.guard(unfit)
-        if checkpoint.role == "other":
-            verdict.guard("its name is not in the run's checkpoint family")
-        elif (checkpoint.role == "trainer" or checkpoint.read_back) and not cut:
-            verdict.guard("the trainer reads it back")
-        elif checkpoint.is_link and not cut:
-            verdict.guard("it is a link")
-        elif checkpoint.role == "numbered" and by_score and (doubt := score_doubt(checkpoint, holding.run.reading)):
-            verdict.guard(f"no sure score: {doubt}")
+    @property
+    def _rules(self) -> tuple[Rule, ...] | None:
+        """A run that looks done without proof keeps what either set of rules would."""
+        usual, done = self._policy.rules, self._policy.done_rules
+        if self._holding.over.holds:
+            return done
+        if self._holding.run.state != "done":
+            return usual
+        return None if usual is None or done is None else tuple(dict.fromkeys(usual + done))
 
+    def apply_rules(self) -> None:
+        if self._cut:
+            for verdict in self.verdicts.values():
+                verdict.action, verdict.reasons = self._removal, [self._cut]
+            return
+        rules = self._rules
+        for series in self._series:
+            for rule in rules or ():
+                for save, reason in rule.keeps(series, self._reading, self._now):
+                    self.verdicts[save.path].reasons.append(reason)
+                    self.verdicts[save.path].relied_on = True
+            for verdict in (self.verdicts[save.path] for save in series):
+                if rules is None:
+                    verdict.reasons.append("no rule removes it")
+                elif not verdict.reasons:
+                    verdict.action = self._removal
+                    verdict.reasons = ["left by an abandoned attempt" if verdict.save.abandoned else "no rule keeps it"]
 
-def _clear_debris(holding: Holding, verdicts: dict[str, Verdict], policy: Policy, now: float, removal: Action) -> None:
-    for verdict in verdicts.values():
-        checkpoint = verdict.checkpoint
-        is_broken = checkpoint.health == "broken" and checkpoint.role != "other" and not checkpoint.is_link
-        if is_broken or checkpoint.role == "temporary":
-            if not holding.run.ended:
-                verdict.guard("its run has not ended")
-            elif now - checkpoint.mtime >= policy.min_age:
-                verdict.action, verdict.guarded = removal, False
-                verdict.reasons = [f"debris: {checkpoint.flaw or 'a temporary file'}"]
+    def apply_guards(self) -> None:
+        holding = self._holding
+        for save, reason in chain(
+            guards.resume_points(holding, self._series), guards.before_divergence(holding, self._series)
+        ):
+            self.verdicts[save.path].guard(reason)
+            self.verdicts[save.path].relied_on = True
+        by_score = not self._cut and any(isinstance(rule, KeepBest) for rule in self._rules or ())
+        for verdict in self.verdicts.values():
+            save = verdict.save
+            if unfit := guards.unfitness(save, self._policy, self._now):
+                verdict.guard(unfit)
+            for pointer in save.pointers:
+                if not (self._cut and pointer.is_trainers):
+                    verdict.guard(pointer.reason)
+            if not save.series.holds:
+                verdict.guard(f"in no known series: {save.series.note}")
+            elif save.role == "trainer" and not self._cut:
+                verdict.guard("the trainer reads it back")
+            elif save.is_link and not self._cut:
+                verdict.guard("it is a link")
+            elif save.role == "numbered" and by_score and not save.score.holds:
+                verdict.guard(f"no sure score: {save.score.note}")
+
+    def clear_debris(self) -> None:
+        for verdict in self.verdicts.values():
+            save = verdict.save
+            if not save.is_broken or save.role == "other" or save.is_link:
+                continue
+            if objection := self._objection_to_clearing(save):
+                verdict.guard(objection)
             else:
-                verdict.guard("younger than min_age")
+                verdict.action, verdict.guarded, verdict.reasons = self._removal, False, [f"debris: {save.whole.note}"]
 
+    def _objection_to_clearing(self, save: Save) -> str | None:
+        if not self._holding.run.ended:
+            return "its run has not ended"
+        if self._now - save.mtime < self._policy.min_age:
+            return "younger than min_age"
+        if save.pointers:
+            return save.pointers[0].reason
+        if save.role == "temporary" or all(part.finding.health == "broken" for part in save.parts):
+            return None
+        # A marker that no save has may be one that this trainer never writes.
+        siblings = (other for other in self._holding.saves if other.series.key == save.series.key)
+        if not any(other.whole.holds and other.covers(save) for other in siblings):
+            return "some of it may load, and no whole save covers it"
+        best = ranked(self._holding.saves, self._reading)[:1]
+        return "some of it may load, and it has the best score" if best and best[0] is save else None
 
-def _spare(
-    holding: Holding, verdicts: dict[str, Verdict], families: list[list[Checkpoint]]
-) -> list[tuple[tuple[float, ...], Verdict]]:
-    """What a budget may take from a run, each with its worth. It stops at the newest and the best."""
-    reading = holding.run.reading
-    spare: list[tuple[tuple[float, ...], Verdict]] = []
-    for family in families:
-        by_score = ranked(family, reading)
-        floor = {checkpoint.path for checkpoint, _ in newest(family)} | {c.path for c in by_score[:1]}
-        places = {checkpoint.path: place for place, checkpoint in enumerate(by_score)}
-        for checkpoint in family:
-            verdict = verdicts[checkpoint.path]
-            if checkpoint.path in floor:
-                verdict.relied_on = verdict.action == "keep"
-            elif doubt := score_doubt(checkpoint, reading):
-                if verdict.action == "keep" and not verdict.guarded:
-                    verdict.reasons.append(f"no budget takes it, as it may be the best: {doubt}")
-            else:
-                worth = (verdict.relied_on, -places.get(checkpoint.path, len(family)), checkpoint.mtime)
-                spare.append((worth, verdict))
-    return spare
+    def spare(self) -> list[Spare]:
+        """What a budget may take. It stops at each series' newest and best."""
+        spare: list[Spare] = []
+        for series in self._series:
+            by_score = [] if self._reading.is_unscorable else ranked(series, self._reading)
+            floor = {save.path for save, _ in chain(newest(series, 1, ""), undisplaced(by_score, 1, ""))}
+            places = {save.path: place for place, save in enumerate(by_score)}
+            for save in series:
+                verdict = self.verdicts[save.path]
+                if save.path in floor:
+                    verdict.relied_on = verdict.action == "keep"
+                elif save.score.holds or self._reading.is_unscorable:
+                    spare.append(((verdict.relied_on, -places.get(save.path, len(series)), save.written), verdict))
+                elif verdict.action == "keep" and not verdict.guarded:
+                    verdict.reasons.append(f"no budget takes it, as it may be the best: {save.score.note}")
+        return spare
 
 
 def _expiry(holdings: Sequence[Holding], policy: Policy, world: Surroundings) -> float | None:
     rules = (*(policy.rules or ()), *(policy.done_rules or ()))
     ages = {policy.min_age, *(rule.seconds for rule in rules if isinstance(rule, KeepWithin))}
-    times = [checkpoint.mtime + age for holding in holdings for checkpoint in holding.checkpoints for age in ages]
+    times = [save.mtime + age for holding in holdings for save in holding.saves for age in ages]
     times += [item.since + policy.trash_for for item in world.trash]
     return min((time for time in times if time > world.now), default=None)

@@ -1,95 +1,99 @@
 """A retention policy as plain data, and the per-run rules."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Literal, Protocol
 
 from collectord.core.metrics import badness
-from collectord.core.runs import Checkpoint, Reading
+from collectord.core.runs import Reading
 from collectord.core.units import format_duration
+from collectord.retention.saves import Save
 
-Kept = Iterator[tuple[Checkpoint, str]]
+Kept = Iterator[tuple[Save, str]]
 
 
 class Rule(Protocol):
-    def keeps(self, family: Sequence[Checkpoint], reading: Reading, now: float) -> Kept:
-        """Which of one family's whole, mature checkpoints stay, each with the reason."""
+    def keeps(self, series: Sequence[Save], reading: Reading, now: float) -> Kept:
+        """Which of one series' sound, mature saves stay, each with the reason."""
 
 
-def newest(family: Sequence[Checkpoint], count: int = 1) -> Kept:
+def undisplaced(saves: Iterable[Save], count: int, reason: str) -> Kept:
+    """The first `count`. A save displaces a later one only if it is whole and covers it."""
+    # Saves are mostly made alike, so one of each make stands for all.
+    ahead: dict[object, list[Save]] = {}
+    places = 0
+    for save in saves:
+        if sum(len(alike) for alike in ahead.values() if alike[0].covers(save)) < count:
+            yield save, reason if places < count else f"{reason} with all of its parts"
+        if save.whole.holds:
+            ahead.setdefault((*save.kinds.items(), *save.shapes.items()), []).append(save)
+            places += 1
+
+
+def newest(series: Sequence[Save], count: int, reason: str) -> Kept:
     """Where order by position and order by time disagree, newest means both."""
-    by_position = sorted(family, key=lambda c: (c.number, c.identity.mtime_ns, c.path), reverse=True)[:count]
-    by_time = sorted(family, key=lambda c: (c.identity.mtime_ns, c.number, c.path), reverse=True)[:count]
-    paths = {checkpoint.path for checkpoint in by_position}
-    yield from ((checkpoint, "") for checkpoint in by_position)
-    yield from ((checkpoint, " by time") for checkpoint in by_time if checkpoint.path not in paths)
+    by_position = sorted(series, key=lambda save: (save.number, save.written, save.path), reverse=True)
+    by_time = sorted(series, key=lambda save: (save.written, save.number, save.path), reverse=True)
+    kept = list(undisplaced(by_position, count, reason))
+    paths = {save.path for save, _ in kept}
+    yield from kept
+    yield from ((save, why) for save, why in undisplaced(by_time, count, reason + " by time") if save.path not in paths)
 
 
-def ranked(family: Sequence[Checkpoint], reading: Reading) -> list[Checkpoint]:
-    """The scored checkpoints, best first. A finite score from after the divergence is worth nothing."""
+def ranked(series: Iterable[Save], reading: Reading) -> list[Save]:
+    """The scored saves, best first. A finite score from after the divergence is worth nothing."""
     metric, diverged = reading.metric, reading.divergence
     if metric is None:
         return []
     order = []
-    for checkpoint in family:
-        if checkpoint.score is not None:
-            is_late = diverged is not None and checkpoint.at is not None and checkpoint.at >= diverged.at
-            order.append(
-                (
-                    (is_late, badness(checkpoint.score, metric.goal), checkpoint.number, checkpoint.path),
-                    checkpoint,
-                )
-            )
-    return [checkpoint for _, checkpoint in sorted(order, key=lambda pair: pair[0])]
-
-
-def score_doubt(checkpoint: Checkpoint, reading: Reading) -> str | None:
-    """Why no rule that uses scores may remove this checkpoint."""
-    if reading.metric is None:
-        return "the run has not logged the metric"
-    return reading.metric.guess or checkpoint.doubt
+    for save in series:
+        if save.score.value is not None:
+            is_late = diverged is not None and save.at is not None and save.at >= diverged.at
+            order.append(((is_late, badness(save.score.value, metric.goal), save.number, save.path), save))
+    return [save for _, save in sorted(order, key=lambda pair: pair[0])]
 
 
 @dataclass(frozen=True)
 class KeepLast:
     count: int
 
-    def keeps(self, family: Sequence[Checkpoint], reading: Reading, now: float) -> Kept:
-        reason = "the newest" if self.count == 1 else f"one of the newest {self.count}"
-        return ((checkpoint, reason + how) for checkpoint, how in newest(family, self.count))
+    def keeps(self, series: Sequence[Save], reading: Reading, now: float) -> Kept:
+        return newest(series, self.count, "the newest" if self.count == 1 else f"one of the newest {self.count}")
 
 
 @dataclass(frozen=True)
 class KeepBest:
     count: int
 
-    def keeps(self, family: Sequence[Checkpoint], reading: Reading, now: float) -> Kept:
-        for checkpoint in ranked(family, reading)[: self.count]:
-            yield checkpoint, "the best" if self.count == 1 else f"one of the best {self.count}"
+    def keeps(self, series: Sequence[Save], reading: Reading, now: float) -> Kept:
+        scored = ranked(series, reading)
+        best = list(undisplaced(scored, self.count, "the best" if self.count == 1 else f"one of the best {self.count}"))
+        yield from best
+        unscored = [save for save in series if save.score.holds and save.score.value is None]
+        unmatched = [save for save in unscored if not any(kept.whole.holds and kept.covers(save) for kept, _ in best)]
+        yield from newest(unmatched, 1, "no scored save covers it, and it is the newest")
 
 
 @dataclass(frozen=True)
 class KeepEvery:
     period: int
 
-    def keeps(self, family: Sequence[Checkpoint], reading: Reading, now: float) -> Kept:
+    def keeps(self, series: Sequence[Save], reading: Reading, now: float) -> Kept:
         """The first at or after each multiple, so that saves at 4, 9, 14 are not all lost to a period of 10."""
-        firsts: dict[float, float] = {}
-        for checkpoint in sorted(family, key=lambda checkpoint: checkpoint.number):
-            stretch = checkpoint.number // self.period
-            if firsts.setdefault(stretch, checkpoint.number) == checkpoint.number and (
-                stretch or not checkpoint.number
-            ):
-                yield checkpoint, f"one in every {self.period}"
+        ordered = sorted(series, key=lambda save: (save.number, save.abandoned, -save.written))
+        for stretch, saves in groupby(ordered, key=lambda save: save.number // self.period):
+            due = (save for save in saves if stretch or not save.number)
+            yield from undisplaced(due, 1, f"one in every {self.period}")
 
 
 @dataclass(frozen=True)
 class KeepWithin:
     seconds: float
 
-    def keeps(self, family: Sequence[Checkpoint], reading: Reading, now: float) -> Kept:
+    def keeps(self, series: Sequence[Save], reading: Reading, now: float) -> Kept:
         reason = f"written within {format_duration(self.seconds)}"
-        return ((checkpoint, reason) for checkpoint in family if now - checkpoint.mtime < self.seconds)
+        return ((save, reason) for save in series if now - save.mtime < self.seconds)
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from google_crc32c import value as crc32c
 from msgspec import Struct, field
 
 from collectord.config.settings import Recipe
-from collectord.core.runs import Identity, Job, Reading, RunRef
+from collectord.core.runs import Job, Reading, RunRef
 from collectord.core.version import VERSION
+from collectord.retention.saves import Identity
 from collectord.store import codec
 from collectord.store.atomic import WriteError, replacing
 from collectord.store.journal import has_journal
@@ -22,7 +23,7 @@ from collectord.store.state import StateFolder
 from collectord.store.witness import ABSENT, Stamp, Witnesses, stamp_at, stamp_of
 
 # Raise the number whenever a change to reading would give another result for the same files.
-_MAGIC = f"collectord cursors {VERSION} 1\n".encode()
+_MAGIC = f"collectord cursors {VERSION} 2\n".encode()
 _INDEX = "cursors.index"
 _HELD_BYTES = 8 << 20
 

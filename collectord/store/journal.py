@@ -47,6 +47,13 @@ class Record(Struct, frozen=True, omit_defaults=True):
     beside: bool = False
     # For `slim`: the size and mtime, in nanoseconds, of the file that took its place.
     replacement: tuple[int, int] | None = None
+    # For a further part of a save, the id of its first.
+    part_of: int = 0
+
+    @property
+    def save(self) -> int:
+        """Shared by the records of one save."""
+        return self.part_of or self.id
 
 
 def _line(record: Record) -> bytes:

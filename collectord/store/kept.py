@@ -20,10 +20,12 @@ _FILE = "kept-rows.jsonl"
 _HEADER = b'{"format":"collectord kept rows","version":1}\n'
 
 
-def encode_kept(log: str, streams: Streams) -> bytes:
+def encode_kept(log: str, streams: Streams, home: tuple[tuple[int, int], tuple[int, int]]) -> bytes:
+    """`home` is the origin of the sweep's folder and of the run's."""
     nonfinite = {key: rows for name, stream in streams.items() for key, rows in nonfinite_cells(name, stream).items()}
     run = {
         "log": log,
+        "home": home,
         "axes": {name: stream.axis.column for name, stream in streams.items()},
         "nonfinite": nonfinite,
     }

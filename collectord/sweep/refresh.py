@@ -14,7 +14,7 @@ from collectord.reading.task import Outcome, ReadTask
 from collectord.reading.worker import Lost
 from collectord.store.cursors import Census, Parts, Slot
 from collectord.store.sweep_file import has_started_runs, line_offsets, salvage
-from collectord.store.witness import Witnesses
+from collectord.store.witness import Witnesses, stamp_at
 from collectord.sweep.grid import with_grid
 from collectord.sweep.sweep import Sweep
 
@@ -120,6 +120,7 @@ def read_changed(
         from collectord.reading.run import read_run
 
         sweep.kept.load()
+        sweep.proofs.load()
         for done, (task, outcome) in enumerate(executor.map(read_run, _tasks(sweep, stale)), 1):
             old = slots.get(task.ref.name)
             if (
@@ -164,12 +165,21 @@ def _name_after_neighbours(slots: dict[str, Slot]) -> set[str]:
 def _tasks(sweep: Sweep, refs: Sequence[RunRef]) -> Iterator[ReadTask]:
     cursors = sweep.cursors
     old_entries = line_offsets(sweep.output) if cursors.were_lost else {}
+    published_ns = stamp_at(sweep.output)[1]
     for ref in refs:
         slot = cursors.slots.get(ref.name)
         parts = (
             cursors.parts(slot) if slot else Parts(salvage(sweep.output, old_entries, ref.name) if old_entries else b"")
         )
-        yield ReadTask(sweep.root, ref, sweep.settings.recipe, *parts, sweep.kept.get(ref.name))
+        yield ReadTask(
+            sweep.root,
+            ref,
+            sweep.settings.recipe,
+            *parts,
+            sweep.kept.get(ref.name),
+            sweep.proofs.get(ref.name),
+            published_ns,
+        )
 
 
 def _store(sweep: Sweep, task: ReadTask, outcome: Outcome | Lost) -> None:

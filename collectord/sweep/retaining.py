@@ -1,6 +1,7 @@
 """The retention steps of a pass."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from collectord.core.errors import CollectordError
@@ -9,8 +10,10 @@ from collectord.pruning.carry_out import carry_out, rehearse
 from collectord.pruning.planning import Neighbours, Prospect, make_plan, surroundings
 from collectord.pruning.removal import Trash
 from collectord.reading.pool import Executor
+from collectord.retention.claims import over
 from collectord.retention.plan import Pruned
 from collectord.retention.policy import Policy
+from collectord.store.atomic import WriteError
 from collectord.store.pins import pins_around
 from collectord.sweep.services import Pruning
 from collectord.sweep.sweep import Sweep
@@ -23,7 +26,7 @@ def claims_of(sweep: Sweep) -> Neighbours:
         [
             (f"{sweep.settings.path}/{run.name}", path)
             for run in runs
-            if not run.settled
+            if run.reading.references and not over(run).holds
             for path in run.reading.references
         ],
         {target for run in runs for target in run.reading.link_targets},
@@ -53,7 +56,7 @@ def plan(sweep: Sweep, how: Pruning, executor: Executor | None, others: Iterable
         made = make_plan(holdings, policy, world, verified, executor, debris)
     if how.debris and not debris:
         made.notes.append("--debris clears nothing while Slurm does not answer")
-    for path in verified.keys() - {verdict.checkpoint.path for verdict in made.verdicts}:
+    for path in verified.keys() - {part.path for verdict in made.verdicts for part in verdict.save.parts}:
         del verified[path]
     sweep.cursors.is_dirty |= verified != before
     for verdict in made.removals if how.now else ():
@@ -79,8 +82,15 @@ def remove(sweep: Sweep, prospect: Prospect, how: Pruning, should_stop: Callable
             return "its run has changed since it was read"
         return None
 
+    if not how.dry_run and prospect.plan.removals:
+        names = {verdict.run for verdict in prospect.plan.removals}
+        # Without these it only keeps more later, so a full disk does not stand in the way.
+        with suppress(WriteError):
+            sweep.proofs.update({name: proofs for name in names if (proofs := sweep.inventory(name).proofs)})
     pruned = (
-        rehearse(prospect.plan, prospect.world) if how.dry_run else carry_out(prospect.plan, prospect.trash, objection)
+        rehearse(prospect.plan, prospect.world)
+        if how.dry_run
+        else carry_out(prospect.plan, prospect.trash, sweep.root, objection)
     )
     sweep.in_trash = None if how.dry_run else pruned.in_trash
     sweep.notices["retention"] = [*prospect.plan.unmet_budgets, *prospect.plan.notes]

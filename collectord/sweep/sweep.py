@@ -10,13 +10,16 @@ import orjson
 
 from collectord.config.settings import SweepSettings
 from collectord.core.errors import CollectordError
-from collectord.core.runs import Checkpoint, Run
+from collectord.core.runs import Run
 from collectord.retention.plan import Holding
+from collectord.retention.saves import Save
 from collectord.store import codec
 from collectord.store.cursors import Cursors, DamagedCursors
+from collectord.store.inventory import Inventory
 from collectord.store.kept import KeptRows
 from collectord.store.ledger import Ledger
 from collectord.store.lock import Holder, Lock
+from collectord.store.proofs import ProofFile
 from collectord.store.state import StateFolder
 from collectord.store.sweep_file import FILE_NAME, heading, joined
 from collectord.views.overview import Overview
@@ -33,6 +36,7 @@ class Sweep:
         self.state = StateFolder(self.root)
         self.cursors = Cursors(self.state)
         self.kept = KeptRows(self.state)
+        self.proofs = ProofFile(self.state)
         self.ledger: Ledger = {}
         # In the order of their names.
         self.runs: dict[str, Run] = {}
@@ -95,17 +99,21 @@ class Sweep:
     def has_lost_lock(self) -> bool:
         return self._lock is None or not self._lock.is_held()
 
-    def checkpoints(self, name: str) -> list[Checkpoint]:
+    def inventory(self, name: str) -> Inventory:
         data = self.cursors.part(self.cursors.slots[name], 1)
-        checkpoints = codec.decode(data, list[Checkpoint]) if data else []
-        if checkpoints is None:
+        inventory = codec.decode(data, Inventory) if data else Inventory()
+        if inventory is None:
             raise DamagedCursors
-        return checkpoints
+        return inventory
+
+    def saves(self, name: str) -> list[Save]:
+        return self.inventory(name).saves
+
+    def checkpoint_paths(self, name: str) -> list[str]:
+        return [part.path for save in self.saves(name) for part in save.parts]
 
     def holdings(self) -> list[Holding]:
-        return [
-            Holding(run, self.cursors.slots[name].ref.folder, self.checkpoints(name)) for name, run in self.runs.items()
-        ]
+        return [Holding(run, self.cursors.slots[name].ref.folder, self.saves(name)) for name, run in self.runs.items()]
 
     def entry(self, name: str, with_series: bool = True) -> dict[str, Any]:
         """A run's entry as sweep.json has it, or would."""
@@ -119,7 +127,9 @@ class Sweep:
         return (self.entry(name, with_series) for name in self.runs)
 
     def all_notices(self) -> list[str]:
-        return list(dict.fromkeys(notice for notices in self.notices.values() for notice in notices))
+        reversed_goals = {m.warning for run in self.runs.values() if (m := run.reading.metric) and m.is_reversed}
+        notices = [notice for notices in self.notices.values() for notice in notices]
+        return list(dict.fromkeys([*sorted(filter(None, reversed_goals)), *notices]))
 
     def overview(self) -> Overview:
         return Overview(self.settings.path, list(self.runs.values()), self.all_notices(), self.in_trash)

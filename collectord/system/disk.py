@@ -100,6 +100,9 @@ class Disk:
     def fail(self, path: str, error: OSError) -> None:
         self.errors.append(f"{path or '.'}: {error.strerror}")
 
+    def has_listed(self, path: str) -> bool:
+        return path in self._folders
+
     def listed(self) -> list[Folder]:
         return list(self._folders.values())
 
@@ -175,6 +178,22 @@ class Disk:
         except OSError as error:
             self.fail(path, error)
         return None
+
+    def peek(self, path: str, most: int, witness: bool = False) -> bytes | None:
+        """A file of at most this size that is not the run's output: it is no sign of life, and gives no access."""
+        try:
+            status = os.stat(self.absolute(path))
+            if witness:
+                self.witness(path, status)
+            if status.st_size > most:
+                return None
+            with open_regular(self.absolute(path)) as file:
+                return file.read(most)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            self.fail(path, error)
+            return None
 
     def text(self, path: str, witness: bool = True) -> str:
         return (self.head(path, MAX_SMALL_FILE, witness) or b"").decode("utf-8-sig", "replace")

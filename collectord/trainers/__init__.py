@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 @cache
 def all_trainers() -> dict[str, "Trainer"]:
     """By name, in the order in which they are asked whether a folder is theirs."""
-    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.ispkg]
+    names = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "kit"]
     trainers = [importlib.import_module(f"{__name__}.{name}").TRAINER for name in names]
     return {trainer.name: trainer for trainer in sorted(trainers, key=lambda trainer: trainer.order)}
 

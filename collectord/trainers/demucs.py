@@ -4,10 +4,11 @@ import re
 
 from collectord.core.params import literal
 from collectord.core.records import Facts
-from collectord.core.runs import Role, RunRef
+from collectord.core.runs import End, RunRef
 from collectord.core.series import Series, is_finite
 from collectord.formats.history import history
 from collectord.formats.markers import markers
+from collectord.retention.saves import Role
 from collectord.system.disk import Folder, join
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Account, Log, Trainer
@@ -66,22 +67,23 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
     # The default has changed over time, and a run that is past it had another.
     is_past_default = any(len(stream) > _DEFAULT_EPOCHS for stream in series.streams.values())
     total = params.get("epochs", None if is_past_default else _DEFAULT_EPOCHS)
-    checkpoints = {}
+    saves = {}
     for pattern in ("checkpoints/NAME.th", "checkpoints/NAME.th.tmp", "models/NAME.th"):
         path = _path(site, pattern)
         if site.disk.stat(path):
             role: Role = "temporary" if pattern.endswith(".tmp") else "trainer"
-            for found in site.checkpoint(path, role, resumable=pattern == "checkpoints/NAME.th"):
-                checkpoints[pattern] = found
+            for found in site.save(path, role, resumable=pattern == "checkpoints/NAME.th"):
+                saves[pattern] = found
     # The resume point carries the best weights until the model is exported.
-    best = checkpoints.get("models/NAME.th") or checkpoints.get("checkpoints/NAME.th")
+    best = saves.get("models/NAME.th") or saves.get("checkpoints/NAME.th")
     job = site.disk.text(_path(site, "logs/NAME.sid")).strip()
     stream = next(iter(series.streams), None)
     return Account(
-        checkpoints=list(checkpoints.values()),
+        saves=list(saves.values()),
         params=params,
         planned={"epoch": total} if is_finite(total) else {},
         finished=site.disk.stat(_path(site, "logs/NAME.done")) is not None,
+        end=End(sign="its .done file is there"),
         job=job if re.fullmatch(r"\d+(?:_\d+)?", job) else None,
         metric="valid",
         goal="min",
@@ -89,7 +91,7 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
         if stream
         else [],
         holds_best=best.path if best else None,
-        trainer_resumes=checkpoints.get("checkpoints/NAME.th"),
+        trainer_resumes=saves.get("checkpoints/NAME.th"),
     )
 
 

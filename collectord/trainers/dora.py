@@ -11,7 +11,6 @@ from collectord.core.series import Series
 from collectord.formats.history import history
 from collectord.formats.markers import markers
 from collectord.system.disk import Folder
-from collectord.trainers.kit import families
 from collectord.trainers.kit.hydra import hydra_params, strings
 from collectord.trainers.kit.outputs import as_outputs, consoles, job_of
 from collectord.trainers.kit.site import Site
@@ -53,16 +52,15 @@ def _arguments(site: Site) -> list[str]:
 def _describe(site: Site, series: Series, facts: Facts) -> Account:
     pairs = (argument.lstrip("+-").partition("=") for argument in _arguments(site))
     given: dict[str, Any] = {key: literal(value) for key, equals, value in pairs if equals}
-    checkpoints, _ = families.guessed(site, families.candidates(site.folder))
-    by_name = {checkpoint.path.rpartition("/")[2]: checkpoint for checkpoint in checkpoints}
+    saves = site.assemble(site.scene({})).saves
     has_loss = "valid" in series.streams and "loss" in series.streams["valid"].columns
     return Account(
-        checkpoints=checkpoints,
+        saves=saves,
         params=hydra_params(site) or given,
         job=_job(site),
         metric="valid.loss" if has_loss else None,
         holds_best=site.folder / "best.th",
-        trainer_resumes=by_name.get("checkpoint.th"),
+        trainer_resumes=next((save for save in saves if save.name == "checkpoint.th"), None),
     )
 
 

@@ -2,22 +2,27 @@
 
 import re
 from codecs import BOM_UTF8
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from collectord.core.params import flattened
+from collectord.checkpoints.layouts.layout import Scene
+from collectord.checkpoints.names import is_numbered_save
+from collectord.checkpoints.search import STORE
+from collectord.core.params import flattened, planned_lengths
 from collectord.core.pickles import fields_of
 from collectord.core.progress import progress_of
 from collectord.core.records import Facts
+from collectord.core.runs import End, Progress
 from collectord.core.series import Series, is_finite, unit_of
-from collectord.core.text import natural_key
+from collectord.core.text import excerpt, natural_key
+from collectord.core.yaml import load_yaml
 from collectord.formats.console import console
 from collectord.formats.events import by_group, events
 from collectord.formats.format import Format
 from collectord.formats.placing import in_hindsight
 from collectord.system.disk import Folder
-from collectord.trainers.kit import families
 from collectord.trainers.kit.outputs import (
     OUTPUT_FOLDER,
     as_outputs,
@@ -37,7 +42,6 @@ from collectord.trainers.kit.sniffing import (
     may_be_log,
     unrotated,
 )
-from collectord.trainers.kit.ties import tie
 from collectord.trainers.kit.trainer import Account, Log, Trainer
 
 _PARAMS = re.compile(r"(?:config|cfg|args|params|hparams|hyperparameters|opts?|options|run_config)\.(?:json|ya?ml)")
@@ -45,6 +49,7 @@ _RANK = re.compile(r"rank[-_]?(\d+)")
 _STAMP = re.compile(r"\d[\d_:T-]*\d|\d")
 _PHASE = re.compile(r"(?:train(?:ing)?|val|valid|validation|eval|test)(?![a-z])")
 _MAX_LOGS = 256
+_MAX_SEARCHED = 16
 
 
 def _parts(folder: Folder, depth: int = 3) -> list[Folder]:
@@ -55,6 +60,28 @@ def _parts(folder: Folder, depth: int = 3) -> list[Folder]:
         folder,
         *(part for name in sorted(names) if depth for part in _parts(folder.child(name), depth - 1)),
     ]
+
+
+def _logs_in_stores(folder: Folder) -> list[str]:
+    """OpenCLIP writes results.jsonl among its checkpoints."""
+    stores = [folder.child(name) for name in folder.folders if STORE.match(name)]
+    return [
+        store / name
+        for store in stores
+        for name in store.files
+        if name.endswith((".jsonl", ".csv")) and may_be_log(name)
+    ]
+
+
+def _events_below(folder: Folder, depth: int = 2) -> list[str]:
+    """For a run with no other log: the event files in the one folder that a script has named as it liked."""
+    names = [name for name in folder.folders if name[0] != "." and not is_numbered_save(name) and not STORE.match(name)]
+    children = [folder.child(name) for name in sorted(names)] if depth and len(names) <= _MAX_SEARCHED else []
+    found = [
+        [child / name for name in child.files if is_events(name)] or _events_below(child, depth - 1)
+        for child in children
+    ]
+    return next(filter(None, found), []) if sum(map(bool, found)) == 1 else []
 
 
 def _logs(site: Site) -> list[Log]:
@@ -69,6 +96,7 @@ def _logs(site: Site) -> list[Log]:
             for name in part.files
             if is_surely_log(name) or may_be_log(name)
         ]
+        paths += _logs_in_stores(site.folder) if paths else _events_below(site.folder)
     paths = sorted({*paths, *site.ref.outputs}, key=natural_key)
     if len(paths) > _MAX_LOGS:
         site.disk.problems.append(f"{len(paths) - _MAX_LOGS:,} logs past the limit of {_MAX_LOGS} are not read")
@@ -150,6 +178,10 @@ def _params(site: Site, facts: Facts) -> dict[str, Any]:
     params: dict[str, Any] = {}
     for name in sorted(filter(_PARAMS.fullmatch, site.folder.files)):
         params.update(flattened(fields_of(site.disk.data(site.folder / name))))
+    if "params.txt" in site.folder.files:
+        # Such a file may be in any form, so it is no problem if this is not YAML.
+        with suppress(ValueError):
+            params.update(flattened(fields_of(load_yaml(site.disk.text(site.folder / "params.txt")))))
     return {**params, **facts.params}
 
 
@@ -162,20 +194,36 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
         account.planned = {unit_of(layout.axis) if layout.axis else units[0] if units else "epoch": total}
     elif layout.total and series.streams:
         site.disk.problems.append(f"layout.total names the parameter {layout.total}, which is not a number in this run")
+    scene = site.scene(params)
+    declared = sorted({path for pattern in layout.checkpoints for path in site.folder.glob(pattern)})
+    found = site.assemble(scene, declared if layout.checkpoints else None)
+    account.saves = found.saves
+    metrics = (known.metric(scene) for known in found.layouts if known.metric)
+    account.metric, account.goal = next(filter(None, metrics), site.proofs.metric or (None, None))
+    account.progress = progress_of(series.streams, account.planned or facts.planned, params)
     if layout.done_file or layout.done_text:
         account.finished = facts.finished or any(map(site.folder.glob, layout.done_file))
-    declared = [path for pattern in layout.checkpoints for path in site.folder.glob(pattern)]
-    paths = declared if layout.checkpoints else families.candidates(site.folder)
-    account.checkpoints, named_units = families.guessed(site, paths, trusted=bool(layout.checkpoints))
-    progress = progress_of(series.streams, account.planned or facts.planned, params)
-    is_over = bool(account.finished) or (progress.total is not None and progress.done >= progress.total)
-    for name, named_unit in named_units.items():
-        family = sorted((c for c in account.checkpoints if c.family == name), key=lambda c: c.number)
-        unit = tie(site, family, named_unit, series, is_over) if family else None
-        account.unit = account.unit or unit
-        for checkpoint in family if unit != account.unit else ():
-            checkpoint.at = None
+        account.end = End("the sign that the settings name is there", is_declared=account.finished)
+    else:
+        account.end = _end(site, scene, account.progress)
+        is_stated = bool(account.planned) or planned_lengths(params).get("step") == account.progress.total
+        is_stated = is_stated or any(known.states_plan for known in found.layouts)
+        account.is_plan_sure = account.progress.unit != "step" or is_stated or bool(account.end.reason)
     return account
+
+
+def _end(site: Site, scene: Scene, progress: Progress) -> End:
+    """Words that any script may print are only ever a second sign, but for an early stop."""
+    if stop := next((line for line in site.closing if line.is_interruption), None):
+        return End(doubt=f"it was stopped: {excerpt(stop.text, 100)}", is_declarable=True)
+    known = next(filter(None, (layout.end_in(scene) for layout in site.assembly.layouts)), None)
+    said = next((f"it printed `{excerpt(line.text, 60)}`" for line in site.closing if line.is_end), None)
+    if progress.total and progress.done >= progress.total:
+        return End(sign=known or said, is_declarable=True)
+    # In a file of its own, that line may be from an earlier training in the same job.
+    if any(line.is_early_stop and (line.is_among_rows or not scene.log.series.restarts) for line in site.closing):
+        return End("it stopped early on its metric", known or said, is_declarable=True)
+    return End(known, is_declarable=True)
 
 
 TRAINER = Trainer(

@@ -7,24 +7,30 @@ from typing import Any
 
 import msgspec
 
-from collectord.core.metrics import Divergence
+from collectord.checkpoints.known import known_saves
+from collectord.core.metrics import Divergence, best_point
+from collectord.core.names import Goal, goal_of
 from collectord.core.params import flattened
+from collectord.core.pickles import fields_of
 from collectord.core.records import Facts, Recorder, Records, Table
-from collectord.core.runs import Progress
+from collectord.core.runs import End, Ending, Progress
 from collectord.core.series import Axis, Series, Stream, is_finite, is_number
+from collectord.core.units import format_position
 from collectord.formats.dicts import START, find_dict
 from collectord.formats.events import events
 from collectord.formats.format import Format
 from collectord.formats.lines import lines_of
 from collectord.formats.rows import scalars
 from collectord.formats.values import Malformed, load_document, load_json
+from collectord.retention.saves import Results, Save
 from collectord.system.disk import Folder
-from collectord.trainers.kit import families
 from collectord.trainers.kit.outputs import consoles, event_files
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Account, Log, Trainer
 
 _STATE = "trainer_state.json"
+# The newest state, once its checkpoint has been removed. It may be the only log.
+_KEPT_STATE = ".collectord-trainer_state.json"
 _CHECKPOINT = re.compile(r"checkpoint-(\d{1,15})")
 _CONSOLE_ROW = re.compile(rb"\{'loss': [^{}]*'learning_rate': [^{}]*'epoch': ")
 _BY_STEP = Axis("step")
@@ -40,10 +46,11 @@ def _add(recorder: Recorder, record: dict[str, Any], axis: Axis) -> None:
     is_training = "loss" in row
     if "train_runtime" in row or (facts.finished and not is_training):
         facts.finished = True
-        facts.notes.setdefault("finished_at", row.get("step"))
+        facts.notes.setdefault("finished_at" if axis is _BY_STEP else "finished_in", row.get(axis.column))
         facts.results.update({key: value for key, value in row.items() if key not in ("step", "epoch", "line")})
     elif is_finite(row.get(axis.column)):
         facts.finished = False
+        facts.notes.pop("finished_at" if axis is _BY_STEP else "finished_in", None)
         recorder.add("eval" if any(key.startswith("eval_") for key in row) else "train", axis, row)
 
 
@@ -54,7 +61,10 @@ def _parse_state(data: bytes, recorder: Recorder) -> None:
     for record in state.pop("log_history"):
         if isinstance(record, dict):
             _add(recorder, record, _BY_STEP)
-    recorder.facts.notes["state"] = scalars(state)
+    stopper = fields_of(fields_of(state.pop("stateful_callbacks", None)).get("EarlyStoppingCallback"))
+    recorder.facts.notes["state"] = scalars(
+        {**state, **fields_of(stopper.get("args")), **fields_of(stopper.get("attributes"))}
+    )
 
 
 def _parse_console(chunk: bytes, recorder: Recorder) -> None:
@@ -115,7 +125,7 @@ _EVENTS = events("huggingface", _place, _on_text)
 
 
 def _holds_run(folder: Folder) -> bool:
-    if folder.files & {_STATE, "training_args.bin"}:
+    if folder.files & {_STATE, _KEPT_STATE, "training_args.bin"}:
         return True
     saved = sorted(filter(_CHECKPOINT.fullmatch, folder.folders))
     return any(folder.child(name).files & {_STATE, "training_args.bin"} for name in saved[:2])
@@ -129,7 +139,7 @@ def _event_logs(folder: Folder) -> list[Log]:
 def _wrote(site: Site) -> bool:
     """Before its first checkpoint, a run shows only in its events or its console."""
     names = [name for name in site.folder.folders if _CHECKPOINT.fullmatch(name)]
-    if site.folder.files & {_STATE, "training_args.bin"} or any(
+    if site.folder.files & {_STATE, _KEPT_STATE, "training_args.bin"} or any(
         site.disk.stat(site.folder / f"{name}/{file}", witness=False)
         for name in names
         for file in (_STATE, "training_args.bin")
@@ -141,19 +151,24 @@ def _wrote(site: Site) -> bool:
 
 
 def _logs(site: Site) -> list[Log]:
-    places = [(math.inf, site.folder / _STATE)] if _STATE in site.folder.files else []
+    places = [(math.inf, site.folder / name) for name in (_STATE, _KEPT_STATE) if name in site.folder.files]
     for name in site.folder.folders:
         if found := _CHECKPOINT.fullmatch(name):
             places.append((int(found[1]), site.folder / f"{name}/{_STATE}"))
     # The state is the last thing written, so the newest whole one belongs to the latest attempt.
     states = [
-        (int(status.st_mtime), step, path, status.st_size)
+        (int(status.st_mtime), step, path, status.st_size, status.st_mtime_ns)
         for step, path in places
         if (status := site.disk.stat(path, witness=False))
     ]
+    kept = next((state for state in states if state[2].endswith(_KEPT_STATE)), None)
+    if kept and any(state[4] > kept[4] for state in states):
+        states.remove(kept)
     by_time, by_step = sorted(states, reverse=True), sorted(states, key=lambda state: state[1], reverse=True)
     order = by_time if by_time and by_time[0][0] > by_step[0][0] + 2 else by_step
-    whole = next((path for _, _, path, size in order if _ends_whole(site, path, size)), order[0][2] if order else None)
+    whole = next(
+        (path for _, _, path, size, _ in order if _ends_whole(site, path, size)), order[0][2] if order else None
+    )
     logs = [Log(whole, _STATE_FORMAT, "state")] if whole else []
     logs += [replace(log, revise=_revise_events) for log in _event_logs(site.folder)]
     return logs + consoles(site, _CONSOLE, is_fallback=True)
@@ -163,10 +178,8 @@ def _ends_whole(site: Site, path: str, size: int) -> bool:
     folder = path.rpartition("/")[0]
     if folder == site.folder.path:
         return size > 0
-    return any(
-        found.health == "whole" or _STATE not in (found.flaw or "")
-        for found in site.checkpoint(folder, "numbered", required=[_STATE])
-    )
+    found = site.inspector.checkpoint(folder, [_STATE])
+    return found is not None and _STATE not in (found.finding.flaw or "")
 
 
 def _hidden_divergence(series: Series) -> Divergence | None:
@@ -184,38 +197,88 @@ def _hidden_divergence(series: Series) -> Divergence | None:
     return Divergence("train.grad_norm", str(norms[-1]), train.axis.unit, train.positions[start], last_finite)
 
 
+def _mark_saves(site: Site, saved: list[Save], state: dict[str, Any]) -> None:
+    best = str(state.get("best_model_checkpoint")).rstrip("/").rpartition("/")[2]
+    logs = {log.path for log in site.logs}
+    for save in saved:
+        if save.whole.holds and (save.name == best or not state):
+            save.point_to("the Trainer loads it as the best" if state else "the Trainer may load it as the best")
+        if f"{save.path}/{_STATE}" in logs:
+            save.results = Results(site.folder / _KEPT_STATE, source=f"{save.path}/{_STATE}")
+        save.resumable = any("optim" in name for name in site.inspector.contents.get(save.path, ()))
+
+
+def _has_closed_at_plan(facts: Facts, state: dict[str, Any], total: float) -> bool:
+    """The console gives the end only as an epoch, rounded."""
+    closed_in, epoch, step = facts.notes.get("finished_in"), state.get("epoch"), state.get("global_step")
+    if is_finite(facts.notes.get("finished_at")) or not (
+        is_finite(closed_in) and is_finite(epoch) and is_finite(step) and step
+    ):
+        return False
+    return closed_in > epoch and math.isclose(closed_in, epoch * total / step, rel_tol=0.002, abs_tol=0.005)
+
+
+def _has_stopped_early(
+    state: dict[str, Any], evaluated: Stream | None, column: str, goal: Goal | None, has_closed: bool, done: float
+) -> bool:
+    """By the callback's own count in the last save, or else by the evaluations since the best."""
+    patience, waited = state.get("early_stopping_patience"), state.get("early_stopping_patience_counter")
+    if not is_finite(patience):
+        return False
+    if is_finite(waited) and waited >= max(patience, 1) and state.get("global_step") == done:
+        return True
+    goal = goal or goal_of(column)
+    points = evaluated.points(column) if evaluated and column in evaluated.columns else []
+    best = best_point(points, goal) if goal and has_closed else None
+    return best is not None and sum(at > best[0] for at, _ in points) >= patience
+
+
 def _describe(site: Site, series: Series, facts: Facts) -> Account:
     state, params = facts.notes.get("state", {}), facts.params
-    checkpoints = families.exact(site, site.folder, _CHECKPOINT, required=[_STATE])
-    checkpoints = [checkpoint for checkpoint in checkpoints if not checkpoint.path.endswith("training_args.bin")]
-    saved = [checkpoint for checkpoint in checkpoints if checkpoint.role == "numbered"]
-    best = str(state.get("best_model_checkpoint")).rstrip("/").rpartition("/")[2]
-    for checkpoint in saved:
-        checkpoint.read_back = checkpoint.path.rpartition("/")[2] == best or not state
-        checkpoint.resumable = any("optim" in name for name in site.contents.get(checkpoint.path, ()))
+    saves = known_saves(site.inspector, site.folder, _CHECKPOINT, required=[_STATE])
+    saves = [save for save in saves if save.name != "training_args.bin"]
+    saved = [save for save in saves if save.role == "numbered"]
+    _mark_saves(site, saved, state)
     steps = [stream.positions[-1] for stream in series.streams.values() if stream.axis.unit == "step"]
     finished_at = facts.notes.get("finished_at")
     done = max([*steps, *(step for step in (state.get("global_step"), finished_at) if is_finite(step))], default=0)
     total = next((n for n in (params.get("max_steps"), state.get("max_steps")) if is_finite(n) and n > 0), None)
-    # With only its checkpoints to read, the closing summary never shows.
-    finished = facts.finished and (not is_finite(finished_at) or finished_at >= done)
-    if not finished and total and not facts.launches and not consoles(site, None):
-        finished = done >= total
     metric, higher = params.get("metric_for_best_model"), params.get("greater_is_better")
     evaluated = series.streams.get("eval")
     if not isinstance(metric, str):
         metric, higher = _best_by(evaluated, state), None
+    column = f"eval_{metric.removeprefix('eval_')}" if metric else ""
+    goal: Goal | None = None if not isinstance(higher, bool) else "max" if higher else "min"
+    has_closed = facts.finished and (not is_finite(finished_at) or finished_at >= done)
+    end, ending = End(), None
+    if total and (done >= total or (has_closed and _has_closed_at_plan(facts, state, total))):
+        # With only its checkpoints to read, the closing summary never shows.
+        is_unseen = not facts.launches and not consoles(site, None)
+        end = (
+            End("it reached its plan", "it logged train_runtime" if has_closed else None)
+            if has_closed or is_unseen
+            else end
+        )
+    elif _has_stopped_early(state, evaluated, column, goal, has_closed, done):
+        end = End("it stopped early on its metric", "it logged train_runtime" if has_closed else None)
+    elif has_closed and total and state:
+        # It logs its summary after a signal or a callback's timer too.
+        ending = Ending("cancelled", None, f"the Trainer stopped short of its {format_position(total)} steps")
+    elif has_closed:
+        end = End("it logged train_runtime", doubt="nothing shows that it reached its plan or stopped early")
     return Account(
-        checkpoints=checkpoints,
+        saves=saves,
         unit="step",
         params=params
         or {key: state[key] for key in ("max_steps", "num_train_epochs", "train_batch_size") if key in state},
         progress=Progress("step", done, total) if steps or state or not series.streams else None,
-        finished=finished,
-        metric=f"eval.eval_{metric.removeprefix('eval_')}" if metric else None,
-        goal=None if not isinstance(higher, bool) else "max" if higher else "min",
+        finished=end.reason is not None,
+        end=end,
+        ending=ending,
+        metric=f"eval.{column}" if metric else None,
+        goal=goal,
         divergence=_hidden_divergence(series),
-        trainer_resumes=max(saved, key=lambda checkpoint: checkpoint.number, default=None),
+        trainer_resumes=max(saved, key=lambda save: save.number, default=None),
     )
 
 

@@ -2,18 +2,19 @@
 
 import re
 
+from collectord.checkpoints.known import known_saves
 from collectord.core.names import DEFAULT_STREAM
 from collectord.core.params import flattened
 from collectord.core.pickles import fields_of
 from collectord.core.records import TORN, Facts, Recorder
-from collectord.core.runs import Role, RunRef
+from collectord.core.runs import End, RunRef
 from collectord.core.series import Series, is_finite
 from collectord.formats.format import Format
 from collectord.formats.lines import lines_of
 from collectord.formats.rows import add_row, scalars, shape_of
 from collectord.formats.values import Malformed, load_json
+from collectord.retention.saves import Role
 from collectord.system.disk import Folder
-from collectord.trainers.kit import families
 from collectord.trainers.kit.outputs import consoles, rotated
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Account, Log, Trainer
@@ -87,29 +88,27 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
     losses = [(DEFAULT_STREAM, name) for name in (stream.columns if stream else ()) if name.endswith("_ae_loss_values")]
     if not (site.ref.declared or losses or "nEpoches" in params):
         return Account(
-            checkpoints=families.guessed(site, families.candidates(site.folder))[0],
+            saves=site.assemble(site.scene(params)).saves,
             params=params,
             started=bool(facts.launches or stream),
         )
     results = site.disk.folder(site.ref.declared) if site.ref.declared else site.folder
-    checkpoints = families.exact(site, results, re.compile(_MODEL), _OWN, resumable=False)
-    if site.ref.declared and not any(checkpoint.role == "numbered" for checkpoint in checkpoints):
+    saves = known_saves(site.inspector, results, re.compile(_MODEL), _OWN, resumable=False)
+    if site.ref.declared and not any(save.role == "numbered" for save in saves):
         # Without its sub-folder option, it glues the model's name onto the folder's.
-        beside = site.disk.folder(results.path.rpartition("/")[0])
-        for name in sorted(beside.files):
-            if name.startswith(results.name) and (found := re.fullmatch(_MODEL, name[len(results.name) :])):
-                epoch = int(found[1])
-                checkpoints += site.checkpoint(beside / name, "numbered", _MODEL, epoch, epoch, resumable=False)
-    rolling = next((c for c in checkpoints if c.path == results / "checkpoint.pth.tar"), None)
+        beside, glued = site.disk.folder(results.path.rpartition("/")[0]), re.compile(re.escape(results.name) + _MODEL)
+        saves += known_saves(site.inspector, beside, glued, resumable=False, with_strangers=False)
+    rolling = next((save for save in saves if save.path == results / "checkpoint.pth.tar"), None)
     if rolling:
-        rolling.resumable = "params.pkl" in site.folder.files and not rolling.slimmed
+        rolling.resumable = "params.pkl" in site.folder.files and not rolling.parts[0].finding.slimmed
     total = params.get("nEpoches")
     return Account(
-        checkpoints=checkpoints,
+        saves=saves,
         unit="epoch",
         params=params,
         planned={"epoch": total} if is_finite(total) else {},
         finished="HALT" in results.files,
+        end=End(sign="its HALT file is there"),
         metric="val_ae_loss_values",
         goal="min",
         losses=losses,

@@ -2,14 +2,14 @@
 
 import re
 
+from collectord.checkpoints.known import known_saves
 from collectord.core.params import flattened
 from collectord.core.records import MAX_LINE, TORN, Facts, Recorder, Row
-from collectord.core.runs import Progress
+from collectord.core.runs import End, Progress
 from collectord.core.series import Axis, Series, is_finite
 from collectord.formats.format import Format
 from collectord.formats.lines import lines_of
 from collectord.formats.values import Malformed, load_json, number
-from collectord.trainers.kit import families
 from collectord.trainers.kit.outputs import consoles, rotated
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Account, Log, Trainer
@@ -84,18 +84,20 @@ def _logs(site: Site) -> list[Log]:
 
 
 def _describe(site: Site, series: Series, facts: Facts) -> Account:
-    checkpoints = families.exact(site, site.folder, _CHECKPOINT)
+    saves = known_saves(site.inspector, site.folder, _CHECKPOINT)
     candidates = site.disk.data(site.folder / "candidates.json") if "candidates.json" in site.folder.files else []
-    for checkpoint in checkpoints:
+    for save in saves:
         # While the list cannot be read, any of them may be on it.
-        checkpoint.read_back = not isinstance(candidates, list) or checkpoint.number in candidates
+        if not isinstance(candidates, list) or save.number in candidates:
+            save.point_to("the trainer reads it back")
     validated = series.streams.get("valid")
     return Account(
-        checkpoints=checkpoints,
+        saves=saves,
         unit="epoch",
         params=facts.params,
         progress=Progress("epoch", validated.positions[-1] + 1 if validated else 0, facts.planned.get("epoch")),
         finished=facts.finished,
+        end=End(sign="it printed its end line"),
         metric="valid.loss",
         goal="min",
     )

@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
+from collectord.checkpoints.known import known_saves
 from collectord.core.params import flattened, literal
 from collectord.core.records import Facts
 from collectord.core.runs import Progress, RunRef
 from collectord.core.series import Series, is_finite
 from collectord.formats.json_stats import TAG
 from collectord.system.disk import Folder
-from collectord.trainers.kit import families
 from collectord.trainers.kit.outputs import consoles
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.tagged import latest_cfg, start_of_log, stats_logs
@@ -94,16 +94,12 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
     done = tested.positions[-1] if tested else 0
     if trained and (not tested or trained.positions[-1] > done + 1):
         done = trained.positions[-1] - (len(trained) == 1 or bool(tested))
-    numbered = families.exact(site, site.folder.child("checkpoints"), _CHECKPOINT)
-    best = (
-        site.checkpoint(site.folder / "model.pyth", "trainer", resumable=False)
-        if "model.pyth" in site.folder.files
-        else []
-    )
+    numbered = known_saves(site.inspector, site.folder.child("checkpoints"), _CHECKPOINT)
+    best = site.save(site.folder / "model.pyth", "trainer") if "model.pyth" in site.folder.files else []
     sampled = {key: literal(value) for key, value in _SAMPLED.findall(site.ref.declared)}
     weights = (_setting(cfg, section, "WEIGHTS") for section in ("TRAIN", "TEST"))
     return Account(
-        checkpoints=numbered + best,
+        saves=numbered + best,
         unit="epoch",
         params=sampled or flattened(cfg),
         references=tuple(path for path in (*weights, *sampled.values()) if path and isinstance(path, str)),

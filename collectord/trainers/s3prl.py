@@ -2,16 +2,17 @@
 
 import re
 
+from collectord.checkpoints.known import known_saves
 from collectord.core.params import flattened
 from collectord.core.pickles import fields_of
 from collectord.core.records import Facts, Recorder
+from collectord.core.runs import End
 from collectord.core.series import Axis, Series, is_finite
 from collectord.formats.events import events
 from collectord.formats.format import Format
 from collectord.formats.lines import lines_of
 from collectord.formats.values import NUMBER, number
 from collectord.system.disk import Folder
-from collectord.trainers.kit import families
 from collectord.trainers.kit.outputs import consoles, event_files
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Account, Log, Trainer
@@ -61,15 +62,15 @@ def _logs(site: Site) -> list[Log]:
 def _describe(site: Site, series: Series, facts: Facts) -> Account:
     folder, launches = site.folder, _launches(site.folder)
     params = flattened(fields_of(site.disk.data(launches[-1]))) if launches else {}
-    checkpoints = families.exact(
-        site, folder.child("train"), _CHECKPOINT, {"valid_best": "trainer"}, required=["config.yaml"]
+    saves = known_saves(
+        site.inspector, folder.child("train"), _CHECKPOINT, {"valid_best": "trainer"}, required=["config.yaml"]
     )
-    best = next((c for c in checkpoints if c.role == "trainer" and c.health == "whole"), None)
+    best = next((save for save in saves if save.role == "trainer" and save.whole.holds), None)
     if best:
         step = fields_of(site.disk.data(f"{best.path}/training_stats.yaml")).get("global_step")
         best.at = step if is_finite(step) else None
-    for checkpoint in checkpoints:
-        checkpoint.resumable &= "optimizer.pt" in site.contents.get(checkpoint.path, ())
+    for save in saves:
+        save.resumable &= "optimizer.pt" in site.inspector.contents.get(save.path, ())
     results = {path.split("/")[-2]: fields_of(site.disk.data(path)) for path in folder.glob("evaluate/*/*/result.yaml")}
     total, metric, higher = (
         params.get(f"train.{key}") for key in ("total_steps", "valid_metric", "valid_higher_better")
@@ -85,12 +86,13 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
     stages = {"data": True, "encoder": "encoder.pkl" in folder.files, "train": "train" in folder.folders}
     stages["evaluate"] = "evaluate" in folder.folders or is_trained
     return Account(
-        checkpoints=checkpoints,
+        saves=saves,
         unit="step",
         params=params,
         planned={"step": total} if is_finite(total) else {},
         # A result from before the run was extended does not finish it.
         finished=bool(results) and all(results.values()) and not is_extended,
+        end=End(sign="it has been evaluated"),
         started=stages["train"] or bool(series.streams),
         attempts=len(launches) if stages["train"] else 0,
         stage=[stage for stage, reached in stages.items() if reached][-1],
@@ -98,7 +100,7 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
         goal=None if not isinstance(higher, bool) else "max" if higher else "min",
         results=flattened(results),
         holds_best=best.path if best else None,
-        trainer_resumes=max((c for c in checkpoints if c.role == "numbered"), key=lambda c: c.number, default=None),
+        trainer_resumes=max((s for s in saves if s.role == "numbered"), key=lambda s: s.number, default=None),
     )
 
 

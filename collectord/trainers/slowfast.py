@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 
+from collectord.checkpoints.known import known_saves
 from collectord.core.params import flattened
 from collectord.core.pickles import fields_of
 from collectord.core.records import MAX_LINE, Facts, Recorder
@@ -13,7 +14,6 @@ from collectord.core.text import without_escapes
 from collectord.formats.format import Format
 from collectord.formats.json_stats import JSON_STATS, TAG
 from collectord.formats.values import Malformed, load_literal
-from collectord.trainers.kit import families
 from collectord.trainers.kit.outputs import consoles, rotated
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.tagged import latest_cfg, start_of_log, stats_logs
@@ -60,16 +60,16 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
     total = facts.planned.get("epoch")
     # The log can end with "301/300".
     done = min(trained.positions[-1], total or trained.positions[-1]) if trained else 0
-    checkpoints = families.exact(site, site.folder.child("checkpoints"), _CHECKPOINT)
+    saves = known_saves(site.inspector, site.folder.child("checkpoints"), _CHECKPOINT)
     is_multilabel = validated is not None and "top1_err" not in validated.columns and "map" in validated.columns
     return Account(
-        checkpoints=checkpoints,
+        saves=saves,
         unit="epoch",
         params=facts.params or flattened(latest_cfg(facts)),
         progress=Progress("epoch", done, total),
         finished=total is not None and done >= total and (validated is None or validated.positions[-1] >= total),
         metric="val_epoch.map" if is_multilabel else "val_epoch.top1_err",
-        trainer_resumes=max(checkpoints, key=lambda checkpoint: checkpoint.path, default=None),
+        trainer_resumes=max(saves, key=lambda save: save.path, default=None),
     )
 
 

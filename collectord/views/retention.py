@@ -1,45 +1,98 @@
 """A retention plan, explained."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from collectord.core.text import counted
 from collectord.core.units import format_size, format_value
-from collectord.retention.plan import Pruned, Verdict, bytes_held
+from collectord.retention.claims import Claim
+from collectord.retention.plan import Leftover, Pruned, Verdict, bytes_held, storages_of
 from collectord.views.lines import Column, Line, line, table
 
 _STYLES = {"keep": "green", "trash": "yellow", "delete": "red"}
+_MAX_PARTS = 3
+_MAX_LEFTOVERS = 20
 
 
-def verdict_lines(verdicts: Sequence[Verdict], width: int | None, within: str = "") -> list[Line]:
-    """Reasons are never cut: where they do not fit beside a checkpoint, they go below it."""
+def _claims(verdict: Verdict) -> dict[str, Claim]:
+    save = verdict.save
+    return {"series": save.series, "whole": save.whole, "score": save.score, "over": verdict.holding.over}
+
+
+def verdict_lines(
+    verdicts: Sequence[Verdict], width: int | None, within: str = "", explain: bool = False
+) -> list[Line]:
+    """Reasons are never cut: where they do not fit beside a save, they go below it.
+
+    With `explain`, each run ends with the evidence for its claims, or what is missing.
+    """
     columns = [
         Column("checkpoint", least=24),
         Column("score", right=True),
         Column("size", right=True),
         Column("verdict"),
+        *[Column("known")] * explain,
     ]
-    rows = [
-        (
-            v.checkpoint.path.removeprefix(within),
-            format_value(v.checkpoint.score),
-            format_size(v.checkpoint.size),
+    rows: list[list[str | tuple[str, str]]] = [
+        [
+            v.save.path.removeprefix(within),
+            format_value(v.save.score.value),
+            format_size(v.save.size),
             (v.action, _STYLES[v.action]),
-        )
+            *[" ".join(name for name, claim in _claims(v).items() if claim.holds) or "nothing"] * explain,
+        ]
         for v in verdicts
     ]
     title, *body = table(columns, rows, width)
     lines = [[*title, ("why", "bold")]]
     used = sum(len(text) for text, _ in title)
-    for spans, verdict in zip(body, verdicts, strict=True):
-        why = "; ".join(verdict.reasons) + (" (gone for good)" if verdict.action == "delete" else "")
-        lines += [spans, line(f"    {why}", "dim")] if width and used + len(why) > width else [spans + line(why, "dim")]
+    for _, group in groupby(zip(body, verdicts, strict=True), key=lambda pair: pair[1].run):
+        pairs = list(group)
+        for spans, verdict in pairs:
+            why = "; ".join(verdict.reasons) + (" (gone for good)" if verdict.action == "delete" else "")
+            is_below = width and used + len(why) > width
+            lines += [spans, line(f"    {why}", "dim")] if is_below else [spans + line(why, "dim")]
+            if others := [part.name for part in verdict.save.parts[1:]]:
+                more = f" and {len(others) - _MAX_PARTS} more" if others[_MAX_PARTS:] else ""
+                lines.append(line(f"    with {', '.join(others[:_MAX_PARTS])}{more}", "dim"))
+        lines += _evidence([verdict for _, verdict in pairs]) if explain else ()
+    return lines
+
+
+def _evidence(verdicts: Sequence[Verdict]) -> Iterator[Line]:
+    """Each thing is said once for a run, with the saves that it is about unless that is all of them."""
+    about: dict[tuple[str, bool, str, str], list[str]] = {}
+    for name in ("series", "whole", "score", "over"):
+        for verdict in verdicts:
+            claim = _claims(verdict)[name]
+            is_idle = name == "score" and verdict.save.role != "numbered"
+            if not is_idle and not (claim.holds and name == "whole"):
+                about.setdefault((name, claim.holds, claim.note, claim.setting), []).append(verdict.save.name)
+    for (name, holds, note, setting), names in about.items():
+        which = f" ({names[0]}{f' and {len(names) - 1} more' if names[1:] else ''})" * (len(names) < len(verdicts))
+        advice = f". To supply it: {setting}" if setting and not holds else ""
+        yield [
+            (f"  {'known' if holds else 'missing'} ", "dim" if holds else "yellow"),
+            *line(f"{name}{which}: {note}{advice}", "dim"),
+        ]
+
+
+def leftover_lines(leftovers: Sequence[Leftover]) -> list[Line]:
+    largest = sorted(leftovers, key=lambda item: -item.size)
+    lines = [
+        line(f"not understood, and kept: {item.path} ({format_size(item.size)})", "yellow")
+        for item in largest[:_MAX_LEFTOVERS]
+    ]
+    if rest := largest[_MAX_LEFTOVERS:]:
+        size = format_size(sum(item.size for item in rest))
+        lines.append(line(f"… and {len(rest):,} more ({size}); `prune --dry-run --json` lists them", "dim"))
     return lines
 
 
 def removal(verdict: Verdict) -> str:
     fate = "deleted" if verdict.action == "delete" else "moved to the trash"
-    return f"{verdict.checkpoint.path}: {fate}: {'; '.join(verdict.reasons)}"
+    return f"{', '.join(part.path for part in verdict.save.parts)}: {fate}: {'; '.join(verdict.reasons)}"
 
 
 def summary(pruned: Pruned) -> str:
@@ -59,7 +112,7 @@ def summary(pruned: Pruned) -> str:
     parts += (
         [f"{'would empty' if is_dry else 'emptied'} {pruned.purged:,} from the trash for good"] if pruned.purged else []
     )
-    held = format_size(bytes_held([verdict.storage for verdict in kept]))
+    held = format_size(bytes_held(storages_of(kept)))
     text = f"{', '.join(parts)}, {'and keep' if is_dry else 'kept'} {len(kept):,} ({held}). "
     freed, waiting = format_size(pruned.freed), format_size(pruned.in_trash)
     text += (
@@ -70,22 +123,30 @@ def summary(pruned: Pruned) -> str:
     return f"Dry run: {text}" if is_dry else text[0].upper() + text[1:]
 
 
-def plan_json(sweep: str, pruned: Pruned) -> dict[str, Any]:
+def plan_json(sweep: str, pruned: Pruned, leftovers: Sequence[Leftover] = ()) -> dict[str, Any]:
+    """One row for each path. The rows of one save share `save`."""
     return {
         "sweep": sweep,
         "dry_run": pruned.is_dry,
         "checkpoints": [
             {
                 "run": v.run,
-                "path": v.checkpoint.path,
-                "at": v.checkpoint.at,
-                "score": v.checkpoint.score,
-                "bytes": v.checkpoint.size,
+                "path": part.path,
+                "at": v.save.at,
+                "score": v.save.score.value,
+                "bytes": part.size,
                 "verdict": v.action,
                 "reasons": v.reasons,
+                "save": v.save.path,
+                "claims": {
+                    name: {"holds": claim.holds, "note": claim.note, "setting": claim.setting or None}
+                    for name, claim in _claims(v).items()
+                },
             }
             for v in pruned.plan.verdicts
+            for part in v.save.parts
         ],
+        "not_understood": [{"run": item.run, "path": item.path, "bytes": item.size} for item in leftovers],
         "emptied_from_trash": [
             {"path": item.path, "bytes": item.storage.size, "reason": reason} for item, reason in pruned.plan.purges
         ],

@@ -73,7 +73,7 @@ def run_lines(
         lines.append(line("  * varies across the sweep", "dim"))
     if verdicts:
         folder = verdicts[0].holding.folder
-        lines += [line(), *verdict_lines(verdicts, width, folder + "/" if folder else "")]
+        lines += [line(), *verdict_lines(verdicts, width, folder + "/" if folder else "", explain=True)]
     return lines
 
 

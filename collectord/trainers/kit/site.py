@@ -1,33 +1,46 @@
-"""One run's place on disk, and the looking at its checkpoints."""
+"""One run's place on disk, and what has been read of it so far."""
 
-import os
-import stat
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from collectord.checkpoints.folders import Contents, contents, identity_of, inspect_folder
-from collectord.checkpoints.structure import Finding, broken, inspect_file
+from collectord.checkpoints import known
+from collectord.checkpoints.assembly import Assembly, assemble
+from collectord.checkpoints.inspector import Inspector
+from collectord.checkpoints.layouts.layout import Scene
+from collectord.checkpoints.log import Log as Logged
+from collectord.checkpoints.search import candidates
 from collectord.config.settings import Layout
-from collectord.core.runs import Checkpoint, Role, RunRef
-from collectord.core.series import Position
+from collectord.core.records import Records
+from collectord.core.runs import RunRef
+from collectord.core.series import Series
+from collectord.formats.closing import Closing
+from collectord.retention.saves import Checkpoint, Role, Save
+from collectord.store.proofs import Proofs
 from collectord.system.disk import Disk, Folder
+
+if TYPE_CHECKING:
+    from collectord.trainers.kit.trainer import Log
 
 _SNIFF_BYTES = 1 << 16
 
 
 class Site:
-    def __init__(self, disk: Disk, ref: RunRef, layout: Layout, known: Mapping[str, Checkpoint]) -> None:
-        """`known` holds the last reading's checkpoints, which are not opened again while they are unchanged."""
+    def __init__(self, disk: Disk, ref: RunRef, layout: Layout, seen: Mapping[str, Checkpoint]) -> None:
+        """`seen` holds the last reading's checkpoints."""
         self.disk, self.ref, self.layout = disk, ref, layout
-        self.statuses: dict[str, os.stat_result] = {}
-        self.contents: dict[str, Contents] = {}
+        self.inspector = Inspector(disk, seen)
+        self.proofs = Proofs()
+        self.assembly = Assembly()
         # What a trainer found while listing logs, and needs again to describe the run.
         self.noted: dict[str, Any] = {}
         # What a trainer wants back at the next reading, to save itself work. Plain values only.
         self.remembered: dict[str, Any] = {}
-        self._known = known
-        self._real_folders: dict[str, str] = {"": disk.root}
+        # These are filled in once the logs have been read.
+        self.logs: Sequence[Log] = ()
+        self.records: Mapping[str, Records] = {}
+        self.closing: Sequence[Closing] = ()
+        self.log = Logged(Series(), 0.0)
         self._heads: dict[str, bytes] = {}
 
     @cached_property
@@ -40,74 +53,18 @@ class Site:
             self._heads[path] = sniff(self.disk, path, _SNIFF_BYTES)
         return self._heads[path]
 
-    def checkpoint(
-        self,
-        path: str,
-        role: Role,
-        family: str = "",
-        number: Position = 0,
-        at: Position | None = None,
-        resumable: bool = True,
-        required: Sequence[str] = (),
-    ) -> list[Checkpoint]:
-        """The checkpoint at a path, if there is one. `required` names what is written last into a folder."""
-        absolute = self.disk.absolute(path)
-        try:
-            own = os.lstat(absolute)
-            checkpoint = Checkpoint(path, role, identity_of(own), family, number, at, device=own.st_dev)
-            finding = self._look(checkpoint, absolute, own, required)
-        except (FileNotFoundError, NotADirectoryError):
-            return []
-        except OSError as error:
-            self.disk.fail(path, error)
-            return []
-        checkpoint.health, checkpoint.flaw, checkpoint.slimmed = finding
-        checkpoint.resumable = resumable and not finding.slimmed
-        self.disk.last_write = max(self.disk.last_write, checkpoint.mtime)
-        if finding.health != "whole" or role != "numbered":
-            self.watch(checkpoint)
-        return [checkpoint]
+    def save(self, path: str, role: Role, resumable: bool = False) -> list[Save]:
+        """The save at a fixed path, if there is one."""
+        return known.known_save(self.inspector, path, role, resumable)
 
-    def watch(self, checkpoint: Checkpoint) -> None:
-        """Make a checkpoint a witness. Only those that may be rewritten in place are worth a `stat` each pass."""
-        self.disk.witness(checkpoint.path, self.statuses.get(checkpoint.path))
-        if checkpoint.health != "whole":
-            for name, status in list(self.contents.get(checkpoint.path, {}).items())[:32]:
-                self.disk.witness(f"{checkpoint.path}/{name}", status)
+    def scene(self, params: Mapping[str, Any]) -> Scene:
+        return Scene(self.folder, self.log, params, [line.text for line in self.closing], self.remembered)
 
-    def _look(self, checkpoint: Checkpoint, absolute: str, own: os.stat_result, required: Sequence[str]) -> Finding:
-        parent, _, name = checkpoint.path.rpartition("/")
-        checkpoint.is_link = stat.S_ISLNK(own.st_mode)
-        real = os.path.realpath(absolute) if checkpoint.is_link else f"{self._real_folder(parent)}/{name}"
-        checkpoint.real = None if real == absolute else real
-        if checkpoint.is_link and not os.path.exists(absolute):
-            return broken("it is a link to nothing")
-        status = self.statuses[checkpoint.path] = os.stat(absolute) if checkpoint.is_link else own
-        files = None
-        if stat.S_ISDIR(status.st_mode):
-            files = self.contents[checkpoint.path] = contents(absolute)
-        if files is not None and not checkpoint.is_link:
-            checkpoint.is_folder, checkpoint.identity = True, identity_of(own, files)
-            checkpoint.shared_bytes = sum(file.st_size for file in files.values() if file.st_nlink > 1)
-        elif files is None:
-            checkpoint.hard_links = own.st_nlink
-        known = self._known.get(checkpoint.path)
-        if known and known.identity == checkpoint.identity and known.health == "whole" and not checkpoint.is_link:
-            return Finding(slimmed=known.slimmed)
-        try:
-            return inspect_file(absolute) if files is None else inspect_folder(absolute, files, required)
-        except FileNotFoundError:
-            return broken("a part of it has vanished")
-        except OSError as error:
-            self.disk.fail(checkpoint.path, error)
-            return Finding("unreadable", error.strerror)
-
-    def _real_folder(self, path: str) -> str:
-        if path not in self._real_folders:
-            parent, _, name = path.rpartition("/")
-            joined = f"{self._real_folder(parent)}/{name}"
-            self._real_folders[path] = os.path.realpath(joined) if name == ".." or os.path.islink(joined) else joined
-        return self._real_folders[path]
+    def assemble(self, scene: Scene, paths: Sequence[str] | None = None, ignoring: str = "$^") -> Assembly:
+        """For names that no trainer's file knows: those in `paths`, or whatever the run's folder has."""
+        paths = candidates(self.folder) if paths is None else paths
+        self.assembly = assemble(self.inspector, paths, scene, self.layout.checkpoints, self.proofs.series, ignoring)
+        return self.assembly
 
 
 def sniff(disk: Disk, path: str, size: int) -> bytes:

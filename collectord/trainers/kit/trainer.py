@@ -7,9 +7,10 @@ from typing import Any
 from collectord.core.metrics import Column, Divergence
 from collectord.core.names import Goal
 from collectord.core.records import Facts, Records
-from collectord.core.runs import Checkpoint, Ending, Progress, RunRef
+from collectord.core.runs import End, Ending, Progress, RunRef
 from collectord.core.series import Position, Series
 from collectord.formats.format import Format
+from collectord.retention.saves import Save
 from collectord.system.disk import Folder
 from collectord.trainers.kit.site import Site
 
@@ -27,6 +28,8 @@ class Log:
     is_stderr: bool = False
     # Its rows count only if no other source has any.
     is_fallback: bool = False
+    # Other runs write to it too, so its errors, launches and times are not this run's.
+    is_shared: bool = False
     # A name for the rows that do not name their own stream.
     stream: str | None = None
     # Corrects the file's records before the series rules apply. It must not change its argument.
@@ -37,8 +40,8 @@ class Log:
 class Account:
     """What a trainer knows about a run beside its series. Whatever is left None is worked out from those."""
 
-    checkpoints: list[Checkpoint] = field(default_factory=list)
-    # The unit of the checkpoints' `at`.
+    saves: list[Save] = field(default_factory=list)
+    # The unit of the saves' `at`. Those that the site has assembled are placed later.
     unit: str | None = None
     params: dict[str, Any] = field(default_factory=dict)
     # Paths that the run may load, where `params` does not show them all.
@@ -47,6 +50,9 @@ class Account:
     progress: Progress | None = None
     # Whether the trainer's own sign of completion is there. None if it has none.
     finished: bool | None = None
+    end: End = field(default_factory=End)
+    # False for a plan such as `Step 10/10`, which may be only an epoch's.
+    is_plan_sure: bool = True
     started: bool | None = None
     attempts: int = 0
     stage: str | None = None
@@ -61,7 +67,7 @@ class Account:
     holds_best: str | None = None
     resume_from: str | None = None
     # The checkpoint that the trainer would pick by itself, whole or not.
-    trainer_resumes: Checkpoint | None = None
+    trainer_resumes: Save | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,240 @@
+"""From the checkpoints in a run's folder to its saves."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+from collectord.checkpoints import names, words
+from collectord.checkpoints.folders import holds_weights
+from collectord.checkpoints.inspector import Inspector
+from collectord.checkpoints.layouts import all_layouts
+from collectord.checkpoints.layouts.layout import Label, Layout, Scene
+from collectord.checkpoints.markers import heed_markers
+from collectord.checkpoints.series import Braid, are_apart, braided, counted_unit, refutation
+from collectord.checkpoints.strands import Member, Strand, known_strands, read_strands
+from collectord.checkpoints.wholeness import compare, soundness
+from collectord.core.series import Position
+from collectord.retention.claims import SeriesClaim
+from collectord.retention.saves import Checkpoint, Role, Save
+
+_REWRITTEN = SeriesClaim(True, "the trainer rewrites this name")
+_NO_COUNTER = SeriesClaim(False, "its name has no counter")
+_MAX_COMPARED = 200
+
+
+@dataclass
+class Assembly:
+    """A run's saves, with what each numbered one says about its place and its scores, by its path."""
+
+    saves: list[Save] = field(default_factory=list)
+    labels: dict[str, Label] = field(default_factory=dict)
+    layouts: list[Layout] = field(default_factory=list)
+    has_rivals: bool = False
+    # The names, with blanks, that are proven series.
+    templates: list[str] = field(default_factory=list)
+
+
+def lone_save(checkpoint: Checkpoint, role: Role, resumable: bool = False, series: SeriesClaim | None = None) -> Save:
+    series = series or (_NO_COUNTER if role == "other" else _REWRITTEN)
+    is_resumable = resumable and not checkpoint.finding.slimmed
+    return Save([checkpoint], role, series, soundness([checkpoint]), resumable=is_resumable)
+
+
+def assemble(
+    inspector: Inspector,
+    paths: Sequence[str],
+    scene: Scene,
+    declared: Sequence[str] = (),
+    pruned: Collection[str] = (),
+    ignoring: str = "$^",
+) -> Assembly:
+    """`declared` holds the user's patterns, and `pruned` the templates that saves were removed from before.
+
+    `ignoring` matches a part of the paths that says nothing about their series.
+    """
+    checkpoints = _inspected(inspector, paths, bool(declared))
+    scene.checkpoints, scene.contents = checkpoints, inspector.contents
+    made = Assembly(layouts=[layout for layout in all_layouts() if scene.shows(layout)])
+    named: dict[str, list[Checkpoint]] = {}
+    temporary = []
+    for checkpoint in checkpoints:
+        path = re.sub(ignoring, "", checkpoint.path.removeprefix(scene.folder.path).lstrip("/"))
+        for layout in made.layouts:
+            path = layout.ignoring.sub("", path) if layout.ignoring else path
+        name = path.rpartition("/")[2]
+        if names.settled(name) != name:
+            temporary.append((path.removesuffix(name) + names.settled(name), checkpoint))
+        elif _is_trainers(name, made.layouts):
+            made.saves.append(lone_save(checkpoint, "trainer", resumable="best" not in words.words_in(name)))
+        else:
+            named.setdefault(path, []).append(checkpoint)
+    strands = _strands(named, made.layouts, scene, bool(declared))
+    braids = _add_series(made, strands, scene, " ".join(declared), pruned)
+    placed = {part.path for save in made.saves for part in save.parts}
+    made.saves += [lone_save(c, "other") for group in named.values() for c in group if c.path not in placed]
+    outlines = {_outline(m.checkpoint.name) for braid in braids for s in braid.strands for m in s.members}
+    for path, checkpoint in temporary:
+        name = path.rpartition("/")[2]
+        is_ours = _outline(name) in outlines or _is_trainers(name, made.layouts) or name == names.suffix_of(name)
+        made.saves.append(lone_save(checkpoint, "temporary" if is_ours or names.is_numbered_save(name) else "other"))
+    made.templates = [strand.template for braid in braids for strand in braid.strands]
+    _mark_rivals(made, braids)
+    heed_markers(made.saves, inspector.disk)
+    for layout in made.layouts:
+        if layout.complete:
+            layout.complete(scene, made.saves, made.labels)
+    inspector.note(made.saves)
+    return made
+
+
+def _outline(name: str) -> str:
+    return re.sub(r"[\d.]*\d", "N", name)
+
+
+def _is_trainers(name: str, layouts: Sequence[Layout]) -> bool:
+    is_known = any(layout.own and layout.own.fullmatch(name) for layout in layouts)
+    is_counted = any(number.meaning == "counter" for number in names.numbers_in(name))
+    return is_known or (not is_counted and (names.is_rolling(name) or names.is_best(name)))
+
+
+def _inspected(inspector: Inspector, paths: Sequence[str], is_declared: bool) -> list[Checkpoint]:
+    """A folder of pictures called epoch_3 is no checkpoint. Once three of a kind are such, the rest are not opened."""
+    found, real = [], set()
+    barren: list[str] = []
+    for path in paths:
+        outline = _outline(names.settled(path))
+        if outline not in real and barren.count(outline) >= 3:
+            continue
+        if checkpoint := inspector.checkpoint(path):
+            found.append((outline, checkpoint))
+            if (
+                is_declared
+                or path not in inspector.contents
+                or holds_weights(checkpoint.name, inspector.contents[path])
+            ):
+                real.add(outline)
+            else:
+                barren.append(outline)
+    return [checkpoint for outline, checkpoint in found if outline in real]
+
+
+def _strands(
+    named: Mapping[str, list[Checkpoint]], layouts: Sequence[Layout], scene: Scene, is_declared: bool
+) -> list[Strand]:
+    rest = dict(named)
+    strands = [strand for layout in layouts for strand in known_strands(rest, layout)]
+    for strand in read_strands(rest, scene.log, is_declared):
+        name = strand.members[0].checkpoint.name
+        strand.layout = next((layout for layout in layouts if layout.saves and layout.saves.fullmatch(name)), None)
+        strands.append(strand)
+    return strands
+
+
+def _add_series(
+    made: Assembly, strands: list[Strand], scene: Scene, declared: str, pruned: Collection[str]
+) -> list[Braid]:
+    """Returns the braids that are series."""
+    eligible, proven = [], []
+    for strand in strands:
+        if reason := refutation(strand, strands, pruned, declared):
+            made.saves += _outsiders([strand], SeriesClaim(False, reason))
+        else:
+            eligible.append(strand)
+    for braid in braided(eligible):
+        claim, unit = _claim(braid, scene, bool(declared), pruned)
+        if claim.holds:
+            proven.append(braid)
+            _add_saves(made, braid, claim, unit, scene)
+        else:
+            made.saves += _outsiders(braid.strands, claim)
+    return proven
+
+
+def _outsiders(strands: Sequence[Strand], claim: SeriesClaim) -> list[Save]:
+    saves = []
+    for member in (member for strand in strands for member in strand.members):
+        # Where the counter is only unproven, the highest may well be what training resumes from.
+        saves.append(lone_save(member.checkpoint, "other", bool(claim.setting), claim))
+        saves[-1].number = member.number
+    return saves
+
+
+def _claim(braid: Braid, scene: Scene, is_declared: bool, pruned: Collection[str]) -> tuple[SeriesClaim, str | None]:
+    """Also the unit of a counter that names none, if the log shows it."""
+    if layout := next((strand.layout for strand in braid.strands if strand.layout), None):
+        return SeriesClaim(True, f"the layout of {layout.name}", key=braid.key), None
+    if unit := next((s.counter.label for s in braid.strands if s.counter and s.counter.meaning == "counter"), None):
+        return SeriesClaim(True, f"the names differ only in the {unit}", key=braid.key), None
+    holds, unit, note = counted_unit(braid, scene.log)
+    if not holds and (is_declared or braid.key in pruned):
+        holds, note = True, "it is named in the settings" if is_declared else "it was shown to be one before"
+    patterns = ", ".join('"' + re.sub(r"\{\w+\}", "*", strand.template) + '"' for strand in braid.strands)
+    return SeriesClaim(holds, note, "" if holds else f"[sweep.layout] checkpoints = [{patterns}]", braid.key), unit
+
+
+def _add_saves(made: Assembly, braid: Braid, claim: SeriesClaim, unit: str | None, scene: Scene) -> None:
+    layout = next((strand.layout for strand in braid.strands if strand.layout), None)
+    kinds = {member.checkpoint.path: strand.template for strand in braid.strands for member in strand.members}
+    variant = " ".join(sorted(label + text for label, text in braid.variant))
+    saves = []
+    for members in _by_save(braid):
+        members.sort(key=lambda member: _weights_first(member.checkpoint))
+        parts, first = [member.checkpoint for member in members], members[0]
+        is_resumable = not any(part.finding.slimmed for part in parts)
+        saves.append(
+            Save(
+                parts, "numbered", claim, soundness(parts), number=first.number, variant=variant, resumable=is_resumable
+            )
+        )
+        record = parts[0].finding.record
+        made.labels[parts[0].path] = Label(
+            dict(first.counters) or ({unit: first.number} if unit else {}),
+            {key: repr(value) for key, value in record.items() if isinstance(value, float) and "best" not in key}
+            | first.scores,
+            layout.offset_in(scene) if layout else None,
+        )
+    saves.sort(key=lambda save: (save.number, save.written))
+    compare(saves, kinds, scene.contents, layout.optional if layout else "$^")
+    made.saves += saves
+
+
+def _by_save(braid: Braid) -> list[list[Member]]:
+    """A name that is there twice for one number, but for its score, is of another save. The latest go together."""
+    saves: dict[tuple[Position, int], list[Member]] = {}
+    for strand in braid.strands:
+        repeats: dict[tuple[Position, tuple[str, ...]], int] = {}
+        for member in sorted(
+            strand.members, key=lambda m: (m.checkpoint.written, len(m.checkpoint.path)), reverse=True
+        ):
+            repeat = repeats[member.number, member.piece] = repeats.get((member.number, member.piece), 0) + 1
+            saves.setdefault((member.number, repeat), []).append(member)
+    return list(saves.values())
+
+
+def _weights_first(checkpoint: Checkpoint) -> tuple[bool, bool, bool, str]:
+    found = words.words_in(checkpoint.path)
+    is_state = bool(words.words_in(checkpoint.name) & words.TRAINING_STATE) or checkpoint.name.endswith(
+        (".state", ".pkl")
+    )
+    return is_state, bool(found & (words.PARTS - {"g", "generator", "actor"})), not found & words.MODEL, checkpoint.path
+
+
+def _mark_rivals(made: Assembly, braids: Sequence[Braid]) -> None:
+    """Several trainings in one folder share one log, which then speaks only for the last of them."""
+    rivals: dict[str, list[Braid]] = {}
+    for first, second in combinations(braids[:_MAX_COMPARED], 2):
+        are_alike = first.strands[0].unit == second.strands[0].unit
+        if first.variant != second.variant or (are_alike and are_apart(first.times, second.times)):
+            rivals.setdefault(first.key, []).append(second)
+            rivals.setdefault(second.key, []).append(first)
+    doubted = {
+        braid.key
+        for braid in braids
+        if len(braids) > _MAX_COMPARED
+        or any(max(other.times.values()) >= min(braid.times.values()) for other in rivals.get(braid.key, ()))
+    }
+    made.has_rivals = bool(rivals)
+    for save in made.saves:
+        if save.role == "numbered" and save.series.key in doubted:
+            made.labels[save.path].doubt = "its folder holds several trainings, and the log may be of another"

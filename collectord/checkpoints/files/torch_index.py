@@ -1,0 +1,115 @@
+"""The pickle at the heart of a torch file, read as data: its tensors, and what it records beside them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from collectord.checkpoints.files.findings import holding
+from collectord.core.names import is_held_out, is_measurement
+from collectord.core.pickles import Foreign, Stored, fields_of
+from collectord.core.text import encodable
+from collectord.retention.saves import Finding
+
+_ELEMENT_BYTES = {
+    **dict.fromkeys(("DoubleStorage", "LongStorage", "ComplexFloatStorage"), 8),
+    **dict.fromkeys(("FloatStorage", "IntStorage", "QInt32Storage"), 4),
+    **dict.fromkeys(("HalfStorage", "BFloat16Storage", "ShortStorage"), 2),
+    "ComplexDoubleStorage": 16,
+}
+_STORAGE_DTYPES = {
+    "FloatStorage": "float32",
+    "DoubleStorage": "float64",
+    "HalfStorage": "float16",
+    "BFloat16Storage": "bfloat16",
+    "ComplexFloatStorage": "complex64",
+    "ComplexDoubleStorage": "complex128",
+}
+_POSITION = re.compile(r"(?:best_)?(?:epoch|(?:global_)?steps?|iter(?:ation|_num)?)|\w*world_size")
+_MAX_RECORD = 16
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    # None for integers and flags, which cannot be NaN.
+    dtype: str | None
+    shape: tuple[int, ...]
+    # Its storage, and the bytes of that which it spans.
+    storage: str
+    start: int
+    size: int
+
+
+def element_bytes(storage_type: object) -> int:
+    is_foreign = isinstance(storage_type, type) and issubclass(storage_type, Foreign)
+    return _ELEMENT_BYTES.get(storage_type.origin[1], 1) if is_foreign else 1  # type: ignore[attr-defined]
+
+
+def described(tree: Any) -> Finding:
+    """For a file that is known to be whole."""
+    try:
+        finding = holding([(tensor.name, tensor.shape) for tensor in tensors_in(tree)])
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return Finding()
+    record = [(encodable(key), value) for key, value in fields_of(tree).items() if _is_worth_noting(key, value)]
+    return replace(finding, record=dict(record[:_MAX_RECORD]))
+
+
+def _is_worth_noting(key: object, value: object) -> bool:
+    if type(key) is not str or len(key) > 100:
+        return False
+    if type(value) is str:
+        return key.startswith("best") and len(value) < 4096 and value == encodable(value)
+    if type(value) is int:
+        return abs(value) < 2**53 and bool(_POSITION.fullmatch(key))
+    return type(value) is float and is_held_out(key) and is_measurement(key)
+
+
+def children(node: Any) -> list[tuple[Any, Any]]:
+    """What a value in a pickle holds, each with its key; None where it has no key of its own."""
+    if isinstance(node, dict):
+        return list(node.items())
+    if isinstance(node, list | tuple):
+        return list(enumerate(node))
+    if isinstance(node, Foreign):
+        return [
+            *node.entries,
+            *enumerate(node.elements),
+            (None, node.state),
+            *((None, part) for part in node.args),
+        ]
+    return []
+
+
+def tensors_in(tree: Any) -> Iterator[Tensor]:
+    pending, seen = [("", tree)], set()
+    while pending:
+        name, node = pending.pop()
+        if id(node) in seen or not isinstance(node, dict | list | tuple | Foreign):
+            continue
+        seen.add(id(node))
+        if (
+            isinstance(node, Foreign)
+            and node.origin[1].startswith("_rebuild_tensor")
+            and isinstance(node.args[0], Stored)
+        ):
+            yield _tensor(name, node)
+        else:
+            pending += [
+                (name if key is None else f"{name}.{key}".lstrip("."), child) for key, child in reversed(children(node))
+            ]
+
+
+def _tensor(name: str, call: Foreign) -> Tensor:
+    stored, offset, shape, strides = call.args[:4]
+    storage_type, key = stored.reference[1:3]
+    dtype, width = _STORAGE_DTYPES.get(storage_type.origin[1]), element_bytes(storage_type)
+    if call.origin[1] == "_rebuild_tensor_v3":
+        named = call.args[6].origin[1]
+        dtype, width = (named, 1) if named.startswith("float8") else (None, 1)
+    shape = tuple(shape.args[0] if isinstance(shape, Foreign) else shape)
+    span = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True)) if all(shape) else 0
+    return Tensor(name, dtype, shape, key, offset * width, span * width)

@@ -1,0 +1,87 @@
+"""Zip files: torch's, whose index lists its tensors, and others such as Keras's."""
+
+import io
+import struct
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import msgspec
+
+from collectord.checkpoints.files.findings import CUT_SHORT, MAX_INDEX_BYTES, NOT_UNDERSTOOD, broken, unchecked
+from collectord.checkpoints.files.torch_index import described, element_bytes, tensors_in
+from collectord.core.pickles import DataUnpickler, load_data
+from collectord.core.series import is_number
+from collectord.retention.saves import Finding
+from collectord.system.files import open_regular
+
+SLIMMED = b"slimmed by collectord"
+ZIP_MAGIC = b"PK\x03\x04"
+
+_SCALAR_CODES = {"float32": "<f", "float64": "<d", "float16": "<e"}
+
+
+def starts(head: bytes) -> bool:
+    return ZIP_MAGIC.startswith(head[:4])
+
+
+def open_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    """Reading a member to its end checks its CRC, unless torch was told to write zeros there."""
+    member = archive.open(name)
+    if archive.getinfo(name).CRC == 0:
+        member._expected_crc = None  # type: ignore[attr-defined]
+    return member
+
+
+def index_name(names: Iterable[str]) -> str | None:
+    return next((name for name in names if name.endswith("/data.pkl") and name.count("/") == 1), None)
+
+
+@contextmanager
+def opened_index(path: str) -> Iterator[tuple[Any, Callable[[Any], float | None]]]:
+    """What a file holds beside its tensors, as data, and a reader of the scalars in it. Raises OSError, ValueError."""
+    try:
+        with open_regular(path) as file, zipfile.ZipFile(file) as archive:
+            index = index_name(archive.namelist()) or ""
+
+            def scalar(node: Any) -> float | None:
+                for tensor in tensors_in(node):
+                    if tensor.dtype in _SCALAR_CODES and tensor.size == struct.calcsize(_SCALAR_CODES[tensor.dtype]):
+                        storage = open_member(archive, f"{index.removesuffix('data.pkl')}data/{tensor.storage}")
+                        storage.seek(tensor.start)
+                        return float(struct.unpack(_SCALAR_CODES[tensor.dtype], storage.read(tensor.size))[0])
+                return float(node) if is_number(node) else None
+
+            yield load_data(open_member(archive, index).read(MAX_INDEX_BYTES)), scalar
+    except (zipfile.BadZipFile, LookupError, EOFError, TypeError, AttributeError, OverflowError, struct.error) as error:
+        raise ValueError("not a torch zip file") from error
+
+
+def inspect(file: IO[bytes], size: int) -> Finding:
+    try:
+        archive = zipfile.ZipFile(file)
+        sizes = {member.filename: member.file_size for member in archive.infolist()}
+    except (zipfile.BadZipFile, ValueError, NotImplementedError, struct.error):
+        return CUT_SHORT
+    index = index_name(sizes)
+    if index is None:
+        is_torch = all(name.rpartition("/")[2] in ("version", "byteorder", "serialization_id") for name in sizes)
+        return broken("it holds no data") if is_torch else Finding()
+    if sizes[index] > MAX_INDEX_BYTES:
+        return unchecked("its index is past the limit of 64 MiB")
+    # An exception during torch.save still closes the zip, with tensors missing.
+    try:
+        unpickler = DataUnpickler(io.BytesIO(open_member(archive, index).read()))
+    except (zipfile.BadZipFile, EOFError, NotImplementedError, RuntimeError, ValueError):
+        return broken("its index is damaged")
+    try:
+        tree = unpickler.load()
+        wanted = {ref[2]: ref[4] * element_bytes(ref[1]) for ref in (item.reference for item in unpickler.stored)}
+        folder = index.removesuffix("data.pkl")
+        missing = sum(sizes.get(f"{folder}data/{key}", -1) < needed for key, needed in wanted.items())
+    except Exception:  # Damage can surface as almost any exception.
+        return NOT_UNDERSTOOD
+    if missing:
+        return broken(f"{missing} of its {len(wanted)} tensors are missing")
+    return msgspec.structs.replace(described(tree), slimmed=archive.comment == SLIMMED)

@@ -1,0 +1,29 @@
+"""Keras. Names count epochs from 1, its CSV and events from 0, and its console from 1."""
+
+import re
+
+from collectord.checkpoints.layouts.layout import (
+    Label,
+    Layout,
+    Scene,
+    numbered,
+)
+from collectord.retention.saves import Save
+
+
+def _offset(scene: Scene) -> int | None:
+    """A script that names the files itself may count from 0."""
+    first = scene.log.positions.get("epoch", [None])[0]
+    has_zero = any(re.search(r"(?<![\d.])0+(?![\d]|\.\d)", checkpoint.name) for checkpoint in scene.checkpoints)
+    return None if has_zero or first not in (0, 1) else int(first) - 1
+
+
+def _complete(scene: Scene, saves: list[Save], labels: dict[str, Label]) -> None:
+    last = scene.log.positions.get("epoch", [0])[-1]
+    series = [save for save in numbered(saves) if save.name.endswith((".keras", ".h5", ".hdf5"))]
+    if series and max(save.number for save in series) <= last + 2:
+        for label in (labels[save.path] for save in series if "step" not in labels[save.path].counters):
+            label.offset = _offset(scene)
+
+
+LAYOUT = Layout("Keras", signs=(r"file .*\.(?:keras|h5|hdf5)", r"column \w+\.(?:epoch_)?loss"), complete=_complete)

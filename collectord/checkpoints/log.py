@@ -1,0 +1,99 @@
+"""A run's series, as the checkpoints ask about them."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+from collectord.core.metrics import numeric_columns
+from collectord.core.names import is_held_out, is_measurement, words
+from collectord.core.series import AFTER_STEP, Position, Series, is_finite
+
+
+class Log:
+    """`written` is when it last grew."""
+
+    def __init__(self, series: Series, written: float) -> None:
+        self.series, self.streams, self.written = series, series.streams, written
+        self._points: dict[tuple[str, str], dict[Position, float]] = {}
+
+    @cached_property
+    def positions(self) -> dict[str, list[Position]]:
+        """All that were logged in each unit, in order. A log along steps may name its epochs too."""
+        logged: dict[str, set[Position]] = {}
+        for stream in self.streams.values():
+            logged.setdefault(stream.axis.unit, set()).update(stream.positions)
+        if "epoch" not in logged and self.epoch_ends:
+            logged["epoch"] = set(self.epoch_ends)
+        return {unit: sorted(positions) for unit, positions in logged.items() if unit != "row"}
+
+    @cached_property
+    def epoch_ends(self) -> dict[Position, Position]:
+        """The last step of each epoch, where streams along steps log whole epochs."""
+        ends: dict[Position, Position] = {}
+        for stream in self.streams.values():
+            column = stream.axis.outer or "epoch"
+            if stream.axis.unit == "step" and column in stream.columns:
+                for step, epoch in stream.points(column):
+                    ends[epoch] = max(step, ends.get(epoch, step))
+        return ends if all(float(epoch).is_integer() for epoch in ends) else {}
+
+    @cached_property
+    def fresh_starts(self) -> int:
+        """How often it began again from its first position, as it does for another training."""
+        starts = self.series.starts
+        counts = [sum(at <= starts.get(unit, 0) for at in ats) for unit, ats in self.series.restarts.items()]
+        return max(counts, default=0)
+
+    @cached_property
+    def columns(self) -> list[tuple[str, str]]:
+        return numeric_columns(self.streams)
+
+    def points(self, stream: str, column: str) -> dict[Position, float]:
+        if (stream, column) not in self._points:
+            self._points[stream, column] = dict(self.streams[stream].points(column))
+        return self._points[stream, column]
+
+    def values(self, name: str, unit: str, at: Position) -> Iterator[float]:
+        """What it holds at a position for every metric that `name` may mean. Without a name, for all."""
+        wanted = words(name)
+        for stream, column in self.columns:
+            full, axis = f"{stream}.{column}", self.streams[stream].axis
+            if axis.column != AFTER_STEP and (wanted <= words(full) if wanted else is_measurement(full)):
+                place = at if axis.unit == unit else self.epoch_ends.get(at) if unit == "epoch" else None
+                if place is not None and (value := self.points(stream, column).get(place)) is not None:
+                    yield value
+
+    def holds(self, name: str, text: str, near: Position) -> bool:
+        name = name if any(words(name) <= words(".".join(pair)) for pair in self.columns) else ""
+        places = [(unit, near + offset) for unit in self.positions for offset in (0, -1, 1)]
+        return any(agrees(text, value) for unit, at in places for value in self.values(name, unit, at))
+
+    def is_evaluated_at_end(self) -> bool:
+        return any(
+            is_held_out(f"{name}.{column}") and is_measurement(f"{name}.{column}") and is_finite(values[-1])
+            for name, stream in self.streams.items()
+            if stream.positions[-1] >= self.positions.get(stream.axis.unit, [math.inf])[-1]
+            for column, values in stream.columns.items()
+        )
+
+
+def agrees(text: str, logged: float) -> bool:
+    """Equal but for rounding on either side, a percentage, or a dash that may be a sign."""
+    stated = abs(float(text))
+    if not (math.isfinite(stated) and math.isfinite(logged)):
+        return not math.isfinite(stated) and not math.isfinite(logged)
+    return any(
+        abs(stated - abs(logged) * scale) <= 0.51 * (_last_digit(text) + _logged_digit(logged) * scale) + 1e-6 * stated
+        for scale in (1, 100, 0.01)
+        if scale == 1 or max(stated, abs(logged)) > 1 >= min(stated, abs(logged))
+    )
+
+
+def _last_digit(text: str) -> float:
+    mantissa, _, exponent = text.partition("e")
+    return 10.0 ** min(int(exponent or 0) - len(mantissa.partition(".")[2]), 300)
+
+
+def _logged_digit(value: float) -> float:
+    """A logged 2.5 was most likely printed as 2.50 or longer."""
+    return min(_last_digit(repr(float(value))), 0.01 if abs(value) < 10 else 0.1)

@@ -1,0 +1,168 @@
+"""Where in the log each save lies. A number that may be one off is no position."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from collectord.checkpoints.layouts.layout import Label
+from collectord.checkpoints.log import Log, agrees
+from collectord.config.settings import Layout as Declared
+from collectord.core.metrics import Metric
+from collectord.core.runs import Progress
+from collectord.core.series import Position, unit_of
+from collectord.retention.saves import Save, by_series
+
+_OFFSETS = (0, -1, 1)
+_WRITE_LAG = 2.0
+_UNKNOWN = "its number is not known to match a position in the log"
+
+
+class Bearings(NamedTuple):
+    """What the saves of one run are placed by."""
+
+    log: Log
+    metric: Metric | None
+    progress: Progress
+    declared: Declared
+    # The offsets that saves which have since been removed proved, by series.
+    offsets: Mapping[str, int]
+
+
+def place(saves: list[Save], labels: Mapping[str, Label], bearings: Bearings) -> tuple[str | None, dict[str, int]]:
+    """Set each save's `at`, or its label's `doubt`. Returns the unit of those, and each placed series' offset."""
+    log, metric = bearings.log, bearings.metric
+    target, offsets = metric.unit if metric else None, {}
+    for series in by_series(saves):
+        named = [labels[save.path] for save in series]
+        unit = _unit(series, named, bearings)
+        offset = _offset(series, named, unit, bearings) if unit and not named[-1].doubt else None
+        if unit is None or offset is None:
+            for label in named:
+                label.doubt = label.doubt or _UNKNOWN
+            continue
+        offsets[series[0].series.key] = offset
+        is_by_ends = unit == "epoch" and bool(log.epoch_ends) and (target == "step" or unit not in _axes(log))
+        own_unit = "step" if is_by_ends else unit
+        target = target if target in (None, own_unit) or any(save.at is not None for save in saves) else own_unit
+        target = target or own_unit
+        for save, label in zip(series, named, strict=True):
+            number = label.counters.get(unit, save.number) + offset
+            if own_unit == target and not label.doubt:
+                save.at = log.epoch_ends.get(number) if is_by_ends else number
+            if metric and own_unit != metric.unit:
+                label.doubt = f"it is numbered by {own_unit}, and the metric by {metric.unit}"
+            elif save.at is None:
+                label.doubt = label.doubt or _UNKNOWN
+    return target, offsets
+
+
+def _axes(log: Log) -> set[str]:
+    return {stream.axis.unit for stream in log.streams.values()}
+
+
+def _unit(series: Sequence[Save], labels: Sequence[Label], bearings: Bearings) -> str | None:
+    if bearings.declared.checkpoint_unit:
+        return unit_of(bearings.declared.checkpoint_unit)
+    units = [unit for unit in labels[-1].counters if unit in bearings.log.positions]
+    if bearings.metric and bearings.metric.unit in units:
+        return bearings.metric.unit
+    is_bare = not labels[-1].counters and len(bearings.log.positions) == 1 and bool(bearings.declared.checkpoints)
+    return units[0] if units else next(iter(bearings.log.positions)) if is_bare else None
+
+
+def _offset(series: Sequence[Save], labels: Sequence[Label], unit: str, bearings: Bearings) -> int | None:
+    """What to add to the numbers. Any two sources that disagree void the series' scores."""
+    log = bearings.log
+    numbers = [label.counters.get(unit, save.number) for save, label in zip(series, labels, strict=True)]
+    # A save from a stretch that was run twice may hold a score that the log no longer has.
+    redone = min(log.series.restarts.get(unit) or [0 if log.series.restarts else math.inf])
+    checks = {offset: _checks(numbers, labels, unit, offset, log) for offset in _OFFSETS}
+    offset = bearings.declared.checkpoint_offset if bearings.declared.checkpoint_unit else labels[-1].offset
+    if offset is None:
+        borne_out = [offset for offset, found in checks.items() if found and all(found.values())]
+        offset = borne_out[0] if len(borne_out) == 1 else bearings.offsets.get(series[0].series.key)
+    if offset is None:
+        offset = (_step_offset if unit == "step" else _epoch_offset)(series, numbers, unit, bearings)
+    if offset is None:
+        return None
+    found = checks[offset] if offset in checks else _checks(numbers, labels, unit, offset, log)
+    wrong = [place for place, is_right in found.items() if not is_right]
+    is_void = any(numbers[place] + offset < redone for place in wrong) or 0 < len(wrong) == len(found)
+    for place in range(len(labels)) if is_void else wrong:
+        labels[place].doubt = f"the score that {series[wrong[0]].name} states is not the log's"
+        labels[place].scores = {}
+    return None if is_void else offset
+
+
+def _checks(numbers: list[Position], labels: Sequence[Label], unit: str, offset: int, log: Log) -> dict[int, bool]:
+    """For each save that states a score which the log has at its place too, whether the two agree."""
+    found: dict[int, bool] = {}
+    for place, (number, label) in enumerate(zip(numbers, labels, strict=True)):
+        for name, text in label.scores.items() if not label.doubt else ():
+            if values := list(log.values(name, unit, number + offset)):
+                found[place] = found.get(place, True) and any(agrees(text, value) for value in values)
+    return found
+
+
+def _evaluations(unit: str, bearings: Bearings) -> set[Position]:
+    metric = bearings.metric
+    return set(bearings.log.points(metric.stream, metric.column)) if metric and metric.unit == unit else set()
+
+
+def _aligned(numbers: list[Position], evaluations: set[Position]) -> int | None:
+    """Where evaluations are rare, only one offset puts the saves on them."""
+    hits = {offset: sum(number + offset in evaluations for number in numbers) for offset in _OFFSETS}
+    first, second, _ = sorted(hits.values(), reverse=True)
+    is_sparse = all(later - earlier > 2 for earlier, later in pairwise(sorted(evaluations)[1:-1]))
+    return (
+        max(hits, key=hits.__getitem__)
+        if first > second and is_sparse and len(evaluations) > 1 and not second
+        else None
+    )
+
+
+def _step_offset(series: Sequence[Save], numbers: list[Position], unit: str, bearings: Bearings) -> int | None:
+    log = bearings.log
+    logged = log.positions[unit]
+    gaps = [later - earlier for earlier, later in pairwise(sorted(set(numbers)))]
+    period = max([*gaps[-1:], logged[-1] - logged[-2] if len(logged) > 1 else logged[-1], 1])
+    # Names may count other steps than the log does, such as batches and not updates.
+    if numbers[-1] > logged[-1] + 1.5 * period and not log.series.restarts:
+        return None
+    is_fresh = len(gaps) > 1 and len(set(gaps)) == 1 and 0 <= log.written - series[-1].written < _pace(series) * gaps[0]
+    if is_fresh and logged[-1] > numbers[-1] + 2 * period:
+        return None
+    evaluations = _evaluations(unit, bearings) or set(logged)
+    if (aligned := _aligned(numbers, evaluations)) is not None:
+        return aligned
+    if all(later - earlier == 1 for earlier, later in pairwise(sorted(evaluations))) and min(gaps, default=2) == 1:
+        # With a save and a score at every step, steps are as easily one off as epochs.
+        return _epoch_offset(series, numbers, unit, bearings)
+    return 0
+
+
+def _pace(series: Sequence[Save]) -> float:
+    """Seconds per number, or 0."""
+    first, last = series[0], series[-1]
+    return max(last.written - first.written, 0) / (last.number - first.number) if last.number > first.number else 0
+
+
+def _epoch_offset(series: Sequence[Save], numbers: list[Position], unit: str, bearings: Bearings) -> int | None:
+    """Scripts count from 0 in one place and from 1 in another, so only what rules that out counts."""
+    log, progress = bearings.log, bearings.progress
+    first, last = log.positions[unit][0], log.positions[unit][-1]
+    if (aligned := _aligned(numbers, _evaluations(unit, bearings))) is not None and len(set(numbers)) > 1:
+        return aligned
+    lead = series[-1].written - log.written
+    if first == 0:
+        starts_alike = numbers[0] == 0 and numbers[-1] <= last
+        ends_alike = numbers[-1] == last and 0 <= lead <= max(_pace(series) / 2, _WRITE_LAG * (len(series) == 1))
+        return 0 if starts_alike or ends_alike else None
+    if numbers[0] == 0:
+        return None
+    starts_alike = first == 1 and numbers[:2] == [1, 2]
+    is_planned = progress.unit == unit and numbers[-1] == progress.total
+    # A name that is one less than its row could only be level with the log a whole epoch after that row.
+    ends_alike = numbers[-1] == last + 1 or (numbers[-1] == last and lead <= max(_pace(series) / 2, 0) + _WRITE_LAG)
+    return 0 if starts_alike or is_planned or ends_alike else None

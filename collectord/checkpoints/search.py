@@ -1,0 +1,78 @@
+"""Where in a run's folder its checkpoints may be."""
+
+import re
+
+from collectord.checkpoints import names, words
+from collectord.checkpoints.layouts import all_layouts
+from collectord.system.disk import Folder
+
+_DEPTH = 4
+# A folder whose listing is this large is searched only if it is named for checkpoints.
+_CROWDED_BYTES = 1 << 17
+_LOG = re.compile(r"\.(?:log|out)$|\.tfevents\.|^(?:log\.txt|metrics\.(?:csv|jsonl))$")
+
+REPOSITORY = frozenset({".git", "setup.py", "pyproject.toml", "pyvenv.cfg", "conda-meta", "__init__.py"})
+# Folders that are named for nothing but holding checkpoints.
+STORE = re.compile(
+    r"(?:checkpoints?|ckpts?|ckp|chkpts?|models?|weights|snapshots?|saves?|saved(?:_\w+)?|model_checkpoints?)$", re.I
+)
+
+
+def candidates(folder: Folder, depth: int = 0) -> list[str]:
+    """Paths that could be checkpoints: in a run's folder and below it, but for data and other runs."""
+    files = (folder.files | folder.links) - folder.folders
+    paths = [folder / name for name in files if names.is_checkpoint_file(name) or _is_known(name)]
+    for name in folder.folders:
+        found = words.words_in(name)
+        is_data = found & words.DATA and not found & words.SAVE and not names.is_numbered_save(name)
+        if name[0] == "." or (is_data and not _is_known(name)):
+            continue
+        is_new, is_named = not folder.disk.has_listed(folder / name), bool(found & (words.SAVE | words.MODEL))
+        if is_new and not is_named and _is_crowded(folder, name):
+            continue
+        below = [folder / name] if _may_be_save(folder, name, depth) else _below(folder, name, depth)
+        paths += below
+        if is_new and (below == [folder / name] or not (below or is_named)):
+            # It is looked at again whenever the run is, and is not worth a `stat` in between.
+            folder.disk.forget(folder / name)
+    return sorted(paths)
+
+
+def _is_crowded(parent: Folder, name: str) -> bool:
+    status = None if names.is_numbered_save(name) else parent.disk.stat(parent / name, witness=False)
+    return status is not None and status.st_size > _CROWDED_BYTES
+
+
+def _below(parent: Folder, name: str, depth: int) -> list[str]:
+    """A folder with a log of its own is another run, unless it is only a place for checkpoints."""
+    is_named = bool(STORE.match(name)) or frozenset() < words.words_in(name) <= words.USUAL
+    if depth >= _DEPTH or (name in parent.links and not is_named):
+        return []
+    child = parent.child(name)
+    is_other = any(map(_LOG.search, child.files)) or not REPOSITORY.isdisjoint(child.files | child.folders)
+    return candidates(child, depth + 1) if is_named or not is_other else []
+
+
+def _is_known(name: str) -> bool:
+    return any(layout.finds and layout.finds.fullmatch(name) for layout in all_layouts())
+
+
+def _may_be_save(parent: Folder, name: str, depth: int) -> bool:
+    bare = names.settled(name)
+    if names.is_numbered_save(bare) or _is_known(bare):
+        return True
+    is_fixed = name.endswith(".ckpt") or (
+        (names.is_rolling(bare) or names.is_best(bare)) and (bool(depth) or not STORE.match(bare))
+    )
+    is_counted = any(number.meaning in ("bare", "count") for number in names.numbers_in(bare))
+    if not is_fixed and not is_counted:
+        return False
+    child = parent.child(name)
+    return not _is_store(child) and (is_fixed or not any(map(_LOG.search, child.files)))
+
+
+def _is_store(folder: Folder) -> bool:
+    """Whether it gathers saves, and is not one: `last.ckpt/global_step400`, `exp_1/epoch_3.pt`."""
+    inner = [name for name in folder.files if names.is_checkpoint_file(name)]
+    counted = [name for name in inner if any(number.meaning == "counter" for number in names.numbers_in(name))]
+    return bool(counted) or (not inner and any(map(names.is_numbered_save, folder.folders)))

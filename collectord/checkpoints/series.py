@@ -1,0 +1,175 @@
+"""The Series claim: which strands are the parts of one series, and whether that is a series at all."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+from collectord.checkpoints import words
+from collectord.checkpoints.log import Log
+from collectord.checkpoints.strands import Strand
+from collectord.core.series import Position
+
+# Files that are closer in time than this may have been written by one loop over ranks or models.
+_BURST = 2.0
+
+
+@dataclass
+class Braid:
+    """Strands that are written together. At each number they make one save."""
+
+    strands: list[Strand]
+
+    @property
+    def key(self) -> str:
+        return min(strand.template for strand in self.strands)
+
+    @cached_property
+    def times(self) -> dict[Position, float]:
+        return dict(sorted(pair for strand in self.strands for pair in strand.times.items()))
+
+    @property
+    def variant(self) -> frozenset[tuple[str, str]]:
+        return frozenset().union(*(strand.variant for strand in self.strands))
+
+
+def refutation(strand: Strand, others: Sequence[Strand], pruned: Collection[str], declared: str) -> str | None:
+    """Why a strand is in no series, whatever its counter. `pruned` holds the templates that were series before."""
+    own = strand.words - words.words_in(declared)
+    if marks := own & words.KEPT:
+        return f"`{min(marks)}` marks a copy that someone wanted"
+    if strand.layout:
+        return None
+    is_part = bool(strand.words & (words.PARTS | {"state"}))
+    if (data := own & strand.name_words & words.DATA) and not is_part:
+        return f"`{min(data)}` says that it is no model"
+    findings = [member.checkpoint.finding for member in strand.members]
+    if not is_part and not declared and not all(finding.may_be_model for finding in findings):
+        return "it holds a bare tensor, and no model"
+    is_named = is_part or bool(strand.name_words & (words.SAVE | words.MODEL)) or strand.name_words <= words.USUAL
+    if not is_named and not declared and not _has_weights(strand) and any(map(_has_weights, others)):
+        return "it holds no weights, unlike the run's other checkpoints"
+    at_home = [other for other in others if other.folder_words <= words.USUAL | words.VARIANTS]
+    is_elsewhere = not declared and strand.template not in pruned and strand not in at_home and bool(at_home or pruned)
+    if is_elsewhere and not any(_belong_together(strand, other) for other in at_home):
+        return "it lies apart from the run's other checkpoints, and was not written with them"
+    earlier = [Strand(template) for template in pruned if all(template != other.template for other in others)]
+    for original in (*others, *earlier) if strand.template not in pruned else ():
+        if original is not strand and _is_copy(strand, original, original.template in pruned):
+            return f"it looks like a copy that someone made of {original.template}"
+    return None
+
+
+def _has_weights(strand: Strand) -> bool:
+    return any(m.checkpoint.finding.has_weights or m.checkpoint.finding.has_optimizer for m in strand.members)
+
+
+def _is_copy(strand: Strand, original: Strand, was_pruned: bool) -> bool:
+    """Its name adds to another's, or it lies elsewhere, and it does not keep step with that one."""
+    added = strand.words - original.words
+    if not added or added <= words.PARTS | words.PIECES or not original.name_words <= strand.name_words:
+        return False
+    if original.variant != strand.variant or original.suffix != strand.suffix:
+        return False
+    differences = strand.times.keys() ^ original.times.keys()
+    newest = max([*strand.times, *original.times])
+    if original.times and differences <= {newest} and strand.times.keys() & original.times.keys():
+        return False
+    is_ahead = (max(original.times, default=0), len(original.times)) > (max(strand.times), len(strand.times))
+    return was_pruned or is_ahead or original.words < strand.words
+
+
+def braided(strands: Sequence[Strand]) -> list[Braid]:
+    braids: list[list[Strand]] = []
+    for strand in sorted(strands, key=lambda strand: (-len(strand.variant), strand.template)):
+        fitting = [braid for braid in braids if any(_belong_together(strand, other) for other in braid)]
+        if fitting:
+            fitting[0].append(strand)
+        else:
+            braids.append([strand])
+    return [Braid(braid) for braid in braids]
+
+
+def _belong_together(first: Strand, second: Strand) -> bool:
+    if first.layout and first.layout is second.layout and first.layout.part:
+        return first.layout.part.sub("", first.template) == first.layout.part.sub("", second.template)
+    shared = first.times.keys() & second.times.keys()
+    if not shared or (first.unit and second.unit and first.unit != second.unit):
+        return False
+    differing = first.variant ^ second.variant
+    if any(label in words.VARIANTS or not text.isdigit() for label, text in differing):
+        is_state = not first.variant and first.words & words.TRAINING_STATE
+        return bool(is_state) and not are_apart(first.times, second.times)
+    if not differing and first.words ^ second.words <= words.PARTS | words.MODEL | words.PIECES | words.SAVE:
+        return True
+    if are_apart(first.times, second.times):
+        return False
+    if not first.variant and first.words & words.PARTS:
+        return True
+    lag = max(abs(first.times[number] - second.times[number]) for number in shared)
+    gaps = [b - a for strand in (first, second) for a, b in pairwise(strand.times.values())]
+    return (bool(gaps) and lag < min(gaps) / 2) or (not differing and len(shared) > 1)
+
+
+def are_apart(first: dict[Position, float], second: dict[Position, float]) -> bool:
+    """Whether one began only after the other had gone further."""
+    return any(
+        number > min(later) and time < min(later.values())
+        for earlier, later in ((first, second), (second, first))
+        for number, time in earlier.items()
+    )
+
+
+def counted_unit(braid: Braid, log: Log) -> tuple[bool, str | None, str]:
+    """Whether a counter that names no unit counts time, in which unit, and the evidence or what is missing."""
+    numbers, times = list(braid.times), list(braid.times.values())
+    said = {unit for strand in braid.strands if (unit := strand.unit)}
+    units = [unit for unit in log.positions if not said or unit in said]
+    if recorded := _recorded_unit(braid):
+        return True, recorded, f"each records its number as its {recorded}"
+    labels = {strand.counter.label for strand in braid.strands if strand.counter}
+    is_saves = not labels.isdisjoint(words.SAVE) and not said
+    is_usual = is_saves or bool(said) or any(label in words.USUAL or not label for label in labels)
+    gaps = [later - earlier for earlier, later in pairwise(times)]
+    is_dense = any(later - earlier == 1 for earlier, later in pairwise(numbers)) or numbers[-1] < 2
+    # Equal times, as a copy leaves them, say nothing either way.
+    is_paced = bool(gaps) and sorted(gaps)[len(gaps) // 2] >= _BURST and min(gaps) > 0
+    is_untimed = not any(gaps)
+    if not units:
+        return False, None, "its number names no unit, and the log has no positions to compare it with"
+    if log.fresh_starts and log.fresh_starts + 1 >= len(numbers):
+        return False, None, "the log starts again, so its number may count trainings"
+    if gaps and times[-2] > log.written + _BURST * is_paced and not (is_saves and not is_dense):
+        return False, None, "they were written after the log's last row"
+    if not (is_paced or (is_usual and not is_dense) or (is_saves and is_untimed)):
+        return False, None, "its number names no unit, and the write times do not show a series"
+    if len(numbers) < (1 if is_saves else 2 if is_usual else 3) and is_dense:
+        return False, None, "its number names no unit, and there are too few to tell"
+    if fitting := [unit for unit in units if _fits(numbers, log.positions[unit], is_saves and not is_dense)]:
+        return True, fitting[0] if len(fitting) == 1 else None, "its numbers fit the log and the write times"
+    if is_saves and is_paced and any(abs(len(log.points(*pair)) - numbers[-1]) <= 1 for pair in log.columns):
+        return True, None, "its numbers count the log's rows, and fit the write times"
+    return False, None, "its number names no unit, and does not fit the log"
+
+
+def _fits(numbers: list[Position], logged: list[Position], may_lag: bool) -> bool:
+    """The newest is about where the log is. A script that saves only its records falls behind."""
+    period = min((later - earlier for earlier, later in pairwise(numbers)), default=0)
+    is_regular = math.gcd(*(int(number - numbers[0]) for number in numbers[:-1])) % (period or 1) == 0
+    reach = period + 1 if is_regular else 1
+    if abs(logged[-1] - numbers[-1]) <= reach:
+        return True
+    return may_lag and set(numbers) <= set(logged) and 2 * numbers[-1] > logged[-1]
+
+
+def _recorded_unit(braid: Braid) -> str | None:
+    """Two ranks of one save record the same position, so it takes two numbers that both agree."""
+    for strand in braid.strands:
+        whole = [member for member in strand.members if member.checkpoint.finding.health == "whole"]
+        for key in ("epoch", "global_step", "step", "iteration", "iter"):
+            recorded = [member.checkpoint.finding.record.get(key) for member in whole]
+            offsets = {at - m.number if isinstance(at, int) else None for at, m in zip(recorded, whole, strict=True)}
+            if len({member.number for member in whole}) > 1 and len(offsets) == 1 and offsets <= {-1, 0, 1}:
+                return words.UNITS[key.removeprefix("global_")]
+    return None

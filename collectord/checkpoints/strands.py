@@ -1,0 +1,190 @@
+"""Strands: the checkpoints whose names are equal but for a counter. Every other token is part of their identity."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+from collectord.checkpoints import words
+from collectord.checkpoints.layouts.layout import Layout
+from collectord.checkpoints.log import Log
+from collectord.checkpoints.names import Number, numbers_in, suffix_of
+from collectord.core.names import is_measurement
+from collectord.core.series import Position
+from collectord.retention.saves import Checkpoint
+
+# In a template these stand for the counter, a score and a rank.
+COUNTER, SCORE, PIECE = "{n}", "{score}", "{rank}"
+_BLANKS = re.compile(r"\{\w+\}")
+
+
+class Member(NamedTuple):
+    checkpoint: Checkpoint
+    number: Position
+    # Its number in each unit that the name gives, and the scores that the name states.
+    counters: dict[str, Position]
+    scores: dict[str, str]
+    piece: tuple[str, ...] = ()
+
+
+@dataclass(eq=False)
+class Strand:
+    # The path from the run's folder, with blanks.
+    template: str
+    counter: Number | None = None
+    layout: Layout | None = None
+    members: list[Member] = field(default_factory=list)
+
+    @cached_property
+    def times(self) -> dict[Position, float]:
+        """When each number was last written, in order of number."""
+        ordered = sorted((member.number, member.checkpoint.written) for member in self.members)
+        return dict(ordered)
+
+    @cached_property
+    def suffix(self) -> str:
+        return suffix_of(self.template)
+
+    @cached_property
+    def _stem(self) -> str:
+        return _BLANKS.sub("#", self.template.removesuffix(self.suffix))
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """Without the names of the metrics that it states."""
+        return words.words_in(self._stem) - {w for m in self.members[:1] for n in m.scores for w in words.words_in(n)}
+
+    @cached_property
+    def name_words(self) -> frozenset[str]:
+        return self.words & words.words_in(self._stem.rpartition("/")[2])
+
+    @cached_property
+    def folder_words(self) -> frozenset[str]:
+        return words.words_in(self._stem.rpartition("/")[0])
+
+    @cached_property
+    def variant(self) -> frozenset[tuple[str, str]]:
+        """The numbers that belong to its identity, each after its word."""
+        return frozenset((n.label, n.text) for part in self._stem.split("/") for n in numbers_in(part))
+
+    @property
+    def unit(self) -> str | None:
+        return next(iter(self.members[0].counters), None)
+
+
+def read_strands(paths: dict[str, list[Checkpoint]], log: Log, is_declared: bool) -> list[Strand]:
+    """`paths` holds the checkpoints under each path from the run's folder. One with no counter is in no strand."""
+    alike: dict[str, list[tuple[str, Checkpoint]]] = {}
+    for path, checkpoints in paths.items():
+        outline = _filled(path, {slot: f"{{{n.meaning}}}" for slot, n in enumerate(_numbers(path))})
+        alike.setdefault(outline, []).extend((path, checkpoint) for checkpoint in checkpoints)
+    strands: dict[str, Strand] = {}
+    for group in alike.values():
+        rows = [_numbers(path) for path, _ in group]
+        counters = _counters(rows, is_declared)
+        if not counters:
+            continue
+        numbers = _order(rows, counters)
+        scores = [
+            slot for slot, n in enumerate(rows[0]) if n.meaning == "decimal" and _is_score(rows, slot, numbers, log)
+        ]
+        pieces = [slot for slot, number in enumerate(rows[0]) if number.meaning == "piece"]
+        blanks = {**dict.fromkeys(counters, COUNTER), **dict.fromkeys(scores, SCORE), **dict.fromkeys(pieces, PIECE)}
+        named = [slot for slot in counters if rows[0][slot].meaning in ("counter", "count")]
+        named = named if all(float(number).is_integer() for number in numbers) else []
+        for (path, checkpoint), row, number in zip(group, rows, numbers, strict=True):
+            template = _filled(path, blanks)
+            strands.setdefault(template, Strand(template, row[counters[0]])).members.append(
+                Member(
+                    checkpoint,
+                    number,
+                    {row[slot].label: int(row[slot].text) for slot in named},
+                    {row[slot].label: row[slot].text for slot in scores},
+                    tuple(row[slot].text for slot in pieces),
+                )
+            )
+    return list(strands.values())
+
+
+def known_strands(paths: dict[str, list[Checkpoint]], layout: Layout) -> list[Strand]:
+    """Takes the paths whose counter a layout's own pattern finds out of `paths`."""
+    strands: dict[str, Strand] = {}
+    for path in list(paths):
+        folder, slash, name = path.rpartition("/")
+        found = layout.saves.fullmatch(name) if layout.saves else None
+        spans = sorted((found.span(key), key) for key, text in found.groupdict().items() if text) if found else []
+        if not found or not spans:
+            continue
+        texts = {key: found[key] for _, key in spans}
+        counters: dict[str, Position] = {unit: int(texts[unit]) for unit in ("step", "epoch") if unit in texts}
+        number = next(iter(counters.values())) if counters else number_of(texts["number"])
+        for (start, end), key in reversed(spans):
+            name = name[:start] + (PIECE if key == "rank" else COUNTER) + name[end:]
+        strand = strands.setdefault(folder + slash + name, Strand(folder + slash + name, layout=layout))
+        strand.members += [Member(c, number, counters, {}, (texts.get("rank", ""),)) for c in paths.pop(path)]
+    return list(strands.values())
+
+
+def number_of(text: str) -> int:
+    """A time's digits sort as the time does."""
+    return int(re.sub(r"\D", "", text)[:18])
+
+
+def _numbers(path: str) -> tuple[Number, ...]:
+    return numbers_in(path.rpartition("/")[2])
+
+
+def _filled(path: str, blanks: dict[int, str]) -> str:
+    folder, slash, name = path.rpartition("/")
+    for slot, number in reversed(list(enumerate(numbers_in(name)))):
+        if slot in blanks:
+            name = name[: number.start] + blanks[slot] + name[number.end :]
+    return folder + slash + name
+
+
+def _counters(rows: Sequence[tuple[Number, ...]], is_declared: bool) -> list[int]:
+    """Which of the numbers count time. The one that orders the saves comes first."""
+
+    def slots(*meanings: str) -> list[int]:
+        return [slot for slot, number in enumerate(rows[0]) if number.meaning in meanings]
+
+    def variety(slot: int) -> tuple[int, int]:
+        return len({row[slot].text for row in rows}), slot
+
+    named = slots("counter")
+    if len(named) > 1:
+        outer, inner = named[-2:]
+        if rows[0][outer].label == "epoch" and rows[0][inner].label == "step":
+            return [inner, outer]
+        # In `iter2_epoch3` the first may number whole trainings, unless the two rise together.
+        pairs = sorted({(int(row[outer].text), int(row[inner].text)) for row in rows})
+        rise_together = all(a[0] < b[0] and a[1] <= b[1] for a, b in pairwise(pairs))
+        return [outer, inner] if rise_together and rows[0][outer].label != rows[0][inner].label else [inner]
+    others = slots("count") or slots("bare") or (slots("fixed", "time") if is_declared else [])
+    return named or ([max(others, key=variety)] if others else [])
+
+
+def _order(rows: Sequence[tuple[Number, ...]], counters: list[int]) -> list[Position]:
+    numbers: list[Position] = [number_of(row[counters[0]].text) for row in rows]
+    if len(counters) == 1 or rows[0][counters[0]].label != "step":
+        return numbers
+    pairs = [(int(row[counters[1]].text), number) for row, number in zip(rows, numbers, strict=True)]
+    if all(a[1] < b[1] for a, b in pairwise(sorted(set(pairs)))):
+        return numbers
+    # The steps start again in each epoch.
+    return [epoch + (step + 1) / (max(numbers) + 2) for epoch, step in pairs]
+
+
+def _is_score(rows: Sequence[tuple[Number, ...]], slot: int, numbers: list[Position], log: Log) -> bool:
+    """Only after a metric's name, or when the log holds it. A value that stays the same is a setting."""
+    values = {(number, row[slot].text) for row, number in zip(rows, numbers, strict=True)}
+    label, uses = rows[0][slot].label, Counter(text for _, text in values)
+    if len(uses) > 1 and min(uses.values()) > 1 and len({number for number, _ in values}) < len(values):
+        return False
+    held = sum(log.holds(label, text, number) for number, text in values)
+    if is_measurement(label):
+        return bool(held) or len(values) < 2 * len(uses)
+    return label not in words.VARIANTS and 2 * held >= len(values)

@@ -1,0 +1,73 @@
+"""What a run's files say for and against its being over."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from collectord.checkpoints.layouts.layout import Label
+from collectord.checkpoints.log import Log
+from collectord.core.progress import counts_from_zero
+from collectord.core.runs import End, Progress, Reading
+from collectord.retention.saves import Save, by_series
+from collectord.trainers.kit.site import Site
+from collectord.trainers.kit.trainer import Account
+
+FINAL_SAVE = "a whole save lies at its last position"
+
+
+def end_of(reading: Reading, account: Account, site: Site) -> End:
+    """Adds the plan and the saves to what the trainer says."""
+    log, final_save = site.log, site.proofs.final_save
+    end, progress, saves = account.end, reading.progress, account.saves
+    if not reading.finished or end.is_declared:
+        return end
+    is_planned = bool(progress.total and progress.done >= progress.total)
+    reason = end.reason or ("it reached its plan" if is_planned else "the trainer marked it as finished")
+    end = replace(end, reason=reason, doubt=end.doubt or _doubt(reading, saves, log))
+    if end.sign or not account.is_plan_sure:
+        return end
+    was_seen = final_save and final_save[0] == progress.done and all(save.written <= final_save[1] for save in saves)
+    if was_seen or any(_is_final(save, account, progress, site) for save in saves if save.whole.holds):
+        return replace(end, sign=FINAL_SAVE)
+    if not any(save.role == "numbered" or save.resumable for save in saves) and log.is_evaluated_at_end():
+        return replace(end, sign="it was evaluated there, and has nothing to resume from")
+    return end
+
+
+def _doubt(reading: Reading, saves: Sequence[Save], log: Log) -> str | None:
+    progress = reading.progress
+    if progress.total and progress.done > progress.total + counts_from_zero(log.streams, progress.unit):
+        return "it has gone past its plan, so its real one is not known"
+    all_series = by_series(list(saves))
+    latest = max((save.written for save in saves if save.whole.holds), default=0)
+    newest = [series[-1] for series in all_series]
+    newest += [save for save in saves if save.role == "trainer" and save.resumable and not save.is_link]
+    for save in newest:
+        if save.is_broken or save.whole.health == "short":
+            return f"its newest save, {save.name}, is not whole"
+    if late := next((save for save in saves if save.role == "temporary" and save.written >= latest), None):
+        return f"its newest save, {late.name}, was not finished"
+    if reading.has_rivals and len({series[-1].number for series in all_series}) > 1:
+        return "its folder holds several trainings, and one has not come as far as the others"
+    return None
+
+
+def _is_final(save: Save, account: Account, progress: Progress, site: Site) -> bool:
+    log = site.log
+    if save.role == "numbered" and save.at is not None and account.unit in log.positions:
+        unit = account.unit or ""
+        # Steps are often named from 1 and logged from 0, or the other way round.
+        last = max(log.positions[unit][-1], progress.done - 1 if progress.unit == unit else 0)
+        return save.at >= last or (unit == "step" and save.at == last - 1 and not _saves_every_step(account))
+    label = site.assembly.labels.get(save.path, Label({}, {}))
+    recorded = save.parts[0].finding.record
+    keys = ("epoch",) if progress.unit == "epoch" else ("global_step", "step", "iteration", "iter")
+    said = [label.counters.get(progress.unit)] if save.role == "numbered" else [recorded.get(key) for key in keys]
+    if progress.total and any(isinstance(number, int) and number >= progress.total for number in said):
+        return save.role == "numbered" or save.resumable
+    return save.role != "temporary" and save.resumable and save.written >= log.written and log.is_evaluated_at_end()
+
+
+def _saves_every_step(account: Account) -> bool:
+    places = {save.at for save in account.saves if save.at is not None}
+    return any(at - 1 in places for at in places)

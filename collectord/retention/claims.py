@@ -1,0 +1,75 @@
+"""The four claims that a removal rests on. Each carries its evidence, or says what is missing."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from collectord.core.runs import Run
+
+Health = Literal[
+    "whole",
+    "short",  # what is there is sound, but its series usually has more
+    "unfinished",  # its layout's marker is missing, or says so
+    "broken",  # a file is cut short or damaged
+    "unchecked",
+]
+
+_STOPPED_FROM_OUTSIDE = frozenset({"time_limit", "preempted", "node_failure"})
+
+
+class Claim(Struct, frozen=True, array_like=True, gc=False):
+    holds: bool = False
+    # The evidence, or else what is missing.
+    note: str = ""
+    # The line of settings that would supply what is missing.
+    setting: str = ""
+
+
+class SeriesClaim(Claim, frozen=True):
+    """The saves with this `key` are successive versions of one model."""
+
+    key: str = ""
+
+
+class WholeClaim(Claim, frozen=True):
+    """This save can be loaded."""
+
+    health: Health = "unchecked"
+
+
+class ScoreClaim(Claim, frozen=True):
+    """This save had this value. If it holds without one, no evaluation was ever due for the save."""
+
+    value: float | None = None
+
+
+class OverClaim(Claim, frozen=True):
+    """Nobody will resume this run."""
+
+
+def whole_claim(health: Health, note: str) -> WholeClaim:
+    return WholeClaim(health == "whole", note, health=health)
+
+
+def over(run: Run) -> OverClaim:
+    """It takes a reason to stop, a second sign that agrees, and no live job; or the user's word."""
+    end, job = run.reading.end, run.job
+    if job and job.live:
+        return OverClaim(False, f"job {job.id} is {job.state}")
+    if run.state not in ("done", "running", "stalled"):
+        return OverClaim(False, f"the run is {run.state}")
+    if run.state == "done" and end.is_declared:
+        return OverClaim(True, end.reason or "")
+    setting = "[sweep.layout] done_file or done_text" if end.is_declarable else ""
+    if end.doubt:
+        return OverClaim(False, end.doubt, setting)
+    if run.state != "done" or end.reason is None:
+        return OverClaim(False, "nothing shows that it reached its plan or stopped early", setting)
+    if job and job.state in ("CANCELLED", "PREEMPTED"):
+        return OverClaim(False, f"{end.reason}, but job {job.id} was {job.state}", setting)
+    if run.cause in _STOPPED_FROM_OUTSIDE:
+        return OverClaim(False, f"{end.reason}, but it was stopped from outside ({run.cause})", setting)
+    sign = end.sign or (f"job {job.id} COMPLETED" if job and job.state == "COMPLETED" else None)
+    if sign is None:
+        return OverClaim(False, f"{end.reason}, but no end line, final save or word from Slurm agrees", setting)
+    return OverClaim(True, f"{end.reason}, and {sign}")
