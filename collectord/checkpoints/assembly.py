@@ -10,6 +10,7 @@ from collectord.checkpoints.folders import holds_weights
 from collectord.checkpoints.inspector import Inspector
 from collectord.checkpoints.layouts import all_layouts
 from collectord.checkpoints.layouts.layout import Label, Layout, Scene
+from collectord.checkpoints.log import Log
 from collectord.checkpoints.markers import heed_markers
 from collectord.checkpoints.series import Braid, are_apart, braided, counted_unit, refutation
 from collectord.checkpoints.strands import Member, Strand, known_strands, read_strands
@@ -70,7 +71,7 @@ def assemble(
         else:
             named.setdefault(path, []).append(checkpoint)
     strands = _strands(named, made.layouts, scene, bool(declared))
-    braids = _add_series(made, strands, scene, " ".join(declared), pruned)
+    braids, unproven = _add_series(made, strands, scene, " ".join(declared), pruned)
     placed = {part.path for save in made.saves for part in save.parts}
     made.saves += [lone_save(c, "other") for group in named.values() for c in group if c.path not in placed]
     outlines = {_outline(m.checkpoint.name) for braid in braids for s in braid.strands for m in s.members}
@@ -79,7 +80,8 @@ def assemble(
         is_ours = _outline(name) in outlines or _is_trainers(name, made.layouts) or name == names.suffix_of(name)
         made.saves.append(lone_save(checkpoint, "temporary" if is_ours or names.is_numbered_save(name) else "other"))
     made.templates = [strand.template for braid in braids for strand in braid.strands]
-    _mark_rivals(made, braids)
+    alike = {_outline(braid.key) for braid in braids}
+    _mark_rivals(made, braids + [braid for braid in unproven if _outline(braid.key) in alike], scene.log)
     heed_markers(made.saves, inspector.disk)
     for layout in made.layouts:
         if layout.complete:
@@ -133,31 +135,21 @@ def _strands(
 
 def _add_series(
     made: Assembly, strands: list[Strand], scene: Scene, declared: str, pruned: Collection[str]
-) -> list[Braid]:
-    """Returns the braids that are series."""
-    eligible, proven = [], []
+) -> tuple[list[Braid], list[Braid]]:
+    """Returns the braids that are series, and those that may be."""
+    eligible = []
+    proven: list[Braid] = []
+    unproven: list[Braid] = []
     for strand in strands:
         if reason := refutation(strand, strands, pruned, declared):
-            made.saves += _outsiders([strand], SeriesClaim(False, reason))
+            made.saves += [lone_save(m.checkpoint, "other", series=SeriesClaim(False, reason)) for m in strand.members]
         else:
             eligible.append(strand)
     for braid in braided(eligible):
         claim, unit = _claim(braid, scene, bool(declared), pruned)
-        if claim.holds:
-            proven.append(braid)
-            _add_saves(made, braid, claim, unit, scene)
-        else:
-            made.saves += _outsiders(braid.strands, claim)
-    return proven
-
-
-def _outsiders(strands: Sequence[Strand], claim: SeriesClaim) -> list[Save]:
-    saves = []
-    for member in (member for strand in strands for member in strand.members):
-        # Where the counter is only unproven, the highest may well be what training resumes from.
-        saves.append(lone_save(member.checkpoint, "other", bool(claim.setting), claim))
-        saves[-1].number = member.number
-    return saves
+        (proven if claim.holds else unproven).append(braid)
+        _add_saves(made, braid, claim, unit, scene)
+    return proven, unproven
 
 
 def _claim(braid: Braid, scene: Scene, is_declared: bool, pruned: Collection[str]) -> tuple[SeriesClaim, str | None]:
@@ -177,15 +169,14 @@ def _add_saves(made: Assembly, braid: Braid, claim: SeriesClaim, unit: str | Non
     layout = next((strand.layout for strand in braid.strands if strand.layout), None)
     kinds = {member.checkpoint.path: strand.template for strand in braid.strands for member in strand.members}
     variant = " ".join(sorted(label + text for label, text in braid.variant))
+    role: Role = "numbered" if claim.holds else "other"
     saves = []
     for members in _by_save(braid):
         members.sort(key=lambda member: _weights_first(member.checkpoint))
         parts, first = [member.checkpoint for member in members], members[0]
         is_resumable = not any(part.finding.slimmed for part in parts)
         saves.append(
-            Save(
-                parts, "numbered", claim, soundness(parts), number=first.number, variant=variant, resumable=is_resumable
-            )
+            Save(parts, role, claim, soundness(parts), number=first.number, variant=variant, resumable=is_resumable)
         )
         record = parts[0].finding.record
         made.labels[parts[0].path] = Label(
@@ -193,6 +184,7 @@ def _add_saves(made: Assembly, braid: Braid, claim: SeriesClaim, unit: str | Non
             {key: repr(value) for key, value in record.items() if isinstance(value, float) and "best" not in key}
             | first.scores,
             layout.offset_in(scene) if layout else None,
+            is_bare=not first.counters,
         )
     saves.sort(key=lambda save: (save.number, save.written))
     compare(saves, kinds, scene.contents, layout.optional if layout else "$^")
@@ -220,7 +212,7 @@ def _weights_first(checkpoint: Checkpoint) -> tuple[bool, bool, bool, str]:
     return is_state, bool(found & (words.PARTS - {"g", "generator", "actor"})), not found & words.MODEL, checkpoint.path
 
 
-def _mark_rivals(made: Assembly, braids: Sequence[Braid]) -> None:
+def _mark_rivals(made: Assembly, braids: Sequence[Braid], log: Log) -> None:
     """Several trainings in one folder share one log, which then speaks only for the last of them."""
     rivals: dict[str, list[Braid]] = {}
     for first, second in combinations(braids[:_MAX_COMPARED], 2):
@@ -232,6 +224,7 @@ def _mark_rivals(made: Assembly, braids: Sequence[Braid]) -> None:
         braid.key
         for braid in braids
         if len(braids) > _MAX_COMPARED
+        or (rivals and not log.ends_with_latest)
         or any(max(other.times.values()) >= min(braid.times.values()) for other in rivals.get(braid.key, ()))
     }
     made.has_rivals = bool(rivals)

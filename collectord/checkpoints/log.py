@@ -2,19 +2,27 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from collectord.core.metrics import numeric_columns
 from collectord.core.names import is_held_out, is_measurement, words
-from collectord.core.series import AFTER_STEP, Position, Series, is_finite
+from collectord.core.series import AFTER_STEP, Position, Series, Streams, is_finite
 
 
+@dataclass
 class Log:
-    """`written` is when it last grew."""
+    series: Series
+    # When it last grew, and when its file was made, or 0.
+    written: float = 0.0
+    began: float = 0.0
+    # Whether its rows are those of the file that grew last.
+    ends_with_latest: bool = True
+    _points: dict[tuple[str, str], dict[Position, float]] = field(default_factory=dict)
 
-    def __init__(self, series: Series, written: float) -> None:
-        self.series, self.streams, self.written = series, series.streams, written
-        self._points: dict[tuple[str, str], dict[Position, float]] = {}
+    @property
+    def streams(self) -> Streams:
+        return self.series.streams
 
     @cached_property
     def positions(self) -> dict[str, list[Position]]:

@@ -84,6 +84,9 @@ def _offset(series: Sequence[Save], labels: Sequence[Label], unit: str, bearings
         offset = borne_out[0] if len(borne_out) == 1 else bearings.offsets.get(series[0].series.key)
     if offset is None:
         offset = (_step_offset if unit == "step" else _epoch_offset)(series, numbers, unit, bearings)
+        # A count of saves starts as the epochs do, and then falls behind them.
+        is_behind = log.positions[unit][-1] - numbers[-1] > (len(numbers) > 2) and numbers[-1] <= len(numbers)
+        offset = None if labels[-1].is_bare and is_behind else offset
     if offset is None:
         return None
     found = checks[offset] if offset in checks else _checks(numbers, labels, unit, offset, log)
@@ -165,4 +168,10 @@ def _epoch_offset(series: Sequence[Save], numbers: list[Position], unit: str, be
     is_planned = progress.unit == unit and numbers[-1] == progress.total
     # A name that is one less than its row could only be level with the log a whole epoch after that row.
     ends_alike = numbers[-1] == last + 1 or (numbers[-1] == last and lead <= max(_pace(series) / 2, 0) + _WRITE_LAG)
-    return 0 if starts_alike or is_planned or ends_alike else None
+    # The log has gone on since the newest save, by as many epochs as its number says.
+    behind, pace = last - numbers[-1], _pace(series)
+    is_timed = (
+        abs(-lead / pace - behind) < 0.25 if pace else behind == 1 and lead <= 0 and len(numbers) == 1 < numbers[0]
+    )
+    is_periodic = is_timed and 0 < behind < math.gcd(*map(int, numbers))
+    return 0 if starts_alike or is_planned or ends_alike or is_periodic else None

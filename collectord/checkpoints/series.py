@@ -51,7 +51,8 @@ def refutation(strand: Strand, others: Sequence[Strand], pruned: Collection[str]
     if not is_named and not declared and not _has_weights(strand) and any(map(_has_weights, others)):
         return "it holds no weights, unlike the run's other checkpoints"
     at_home = [other for other in others if other.folder_words <= words.USUAL | words.VARIANTS]
-    is_elsewhere = not declared and strand.template not in pruned and strand not in at_home and bool(at_home or pruned)
+    is_at_home = strand in at_home or any(Strand(template).folder_words == strand.folder_words for template in pruned)
+    is_elsewhere = not declared and not is_at_home and bool(at_home or pruned)
     if is_elsewhere and not any(_belong_together(strand, other) for other in at_home):
         return "it lies apart from the run's other checkpoints, and was not written with them"
     earlier = [Strand(template) for template in pruned if all(template != other.template for other in others)]
@@ -97,6 +98,9 @@ def _belong_together(first: Strand, second: Strand) -> bool:
     shared = first.times.keys() & second.times.keys()
     if not shared or (first.unit and second.unit and first.unit != second.unit):
         return False
+    are_alike = first.members[0].checkpoint.is_folder == second.members[0].checkpoint.is_folder
+    if not are_alike and not (first.words ^ second.words) - words.SAVE - words.MODEL:
+        return False
     differing = first.variant ^ second.variant
     if any(label in words.VARIANTS or not text.isdigit() for label, text in differing):
         is_state = not first.variant and first.words & words.TRAINING_STATE
@@ -134,7 +138,7 @@ def counted_unit(braid: Braid, log: Log) -> tuple[bool, str | None, str]:
     gaps = [later - earlier for earlier, later in pairwise(times)]
     is_dense = any(later - earlier == 1 for earlier, later in pairwise(numbers)) or numbers[-1] < 2
     # Equal times, as a copy leaves them, say nothing either way.
-    is_paced = bool(gaps) and sorted(gaps)[len(gaps) // 2] >= _BURST and min(gaps) > 0
+    is_paced = bool(gaps) and min(gaps) >= 0 and (sorted(gaps)[len(gaps) // 2] >= _BURST or _keeps_step(times, log))
     is_untimed = not any(gaps)
     if not units:
         return False, None, "its number names no unit, and the log has no positions to compare it with"
@@ -151,6 +155,13 @@ def counted_unit(braid: Braid, log: Log) -> tuple[bool, str | None, str]:
     if is_saves and is_paced and any(abs(len(log.points(*pair)) - numbers[-1]) <= 1 for pair in log.columns):
         return True, None, "its numbers count the log's rows, and fit the write times"
     return False, None, "its number names no unit, and does not fit the log"
+
+
+def _keeps_step(times: list[float], log: Log) -> bool:
+    """However fast the training: the log grew between the last two, or they are spread over its whole life."""
+    if len(times) < 3 or times[0] == times[-2] or times[-2] > log.written:
+        return False
+    return log.written <= times[-1] or (0 < log.began <= times[0] and times[0] - log.began < times[-1] - times[0])
 
 
 def _fits(numbers: list[Position], logged: list[Position], may_lag: bool) -> bool:

@@ -32,7 +32,8 @@ def open_block(recorder: Recorder, line: str) -> bool:
         place = {AFTER_STEP if latest.axis.unit == "step" else "epoch": latest.at}
         recorder.memo["indented"] = ["validation", place, f"{found[1][:50]}/" if found[1] else ""]
     else:
-        return False
+        # This counts the batches of an evaluation.
+        return "[eval=" in line and ",step=" in line
     return True
 
 

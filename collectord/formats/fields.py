@@ -26,7 +26,7 @@ _WORD_BEFORE = re.compile(r"(?<![\w./@-])[^\W\d][\w@-]*(?= $)")
 _LOOSE_NAMES = frozenset({"lr", "time", "gnorm", "grad_norm", "learning_rate", "mfu"})
 # A source file with its line number, a countdown, and a log level.
 _NEVER_A_FIELD = re.compile(r"\.(?:py|cc|cpp|cu|lua)$|^eta$|^[A-Z]{4,8}$")
-_LOGGER_PREFIX = re.compile(r"(?i)(?:pid|node|host|rank|gpu|process|\w+(?:\.\w+)+)$")
+_LOGGER_PREFIX = re.compile(r"(?i)(?:pid|node\d*|host|rank|gpu|process|\w+(?:\.\w+)+)$")
 
 
 class Field(NamedTuple):

@@ -34,11 +34,18 @@ def carry_out(plan: Plan, trash: Trash, root: str, objection: Callable[[str], st
             pruned.purged += 1
         except (OSError, CollectordError) as error:
             pruned.failures.append(f"{item.path} was not emptied from the trash: {describe(error)}")
+    objections: dict[str, str | None] = {}
+    sharers: dict[str, set[str]] = {}
+    for verdict in plan.removals:
+        sharers.setdefault(verdict.holding.folder, set()).add(verdict.run)
     for run, group in groupby(plan.verdicts, key=lambda verdict: verdict.run):
         verdicts = list(group)
         if any(verdict.action != "keep" for verdict in verdicts):
             pruned.touched.add(run)
-            _prune_run(verdicts, trash, root, pruned, objection(run))
+            if run not in objections:
+                # Runs that share a folder are asked together, or each would see the other's removals as a change.
+                objections.update({name: objection(name) for name in sharers[verdicts[0].holding.folder]})
+            _prune_run(verdicts, trash, root, pruned, objections[run])
     trash.tidy()
     pruned.in_trash = bytes_freed([item.storage for item in trashed(trash)])
     return pruned

@@ -26,7 +26,7 @@ from collectord.store.kept import encode_kept
 from collectord.store.proofs import Proofs
 from collectord.store.sweep_file import unpack_entry
 from collectord.system.disk import Disk
-from collectord.system.origin import Home
+from collectord.system.origin import Home, origin_of
 from collectord.trainers import all_trainers, recognise
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Account, Trainer
@@ -66,7 +66,8 @@ def read_run(task: ReadTask) -> Outcome:
         else (sources.series, b"" if task.kept else None)
     )
     site.logs, site.records, site.closing = sources.logs, sources.records, sources.closing()
-    site.log = Log(series, sources.last_progress)
+    began = origin_of(disk.absolute(sources.main.path))[1] / 1e9 if sources.main else 0.0
+    site.log = Log(series, sources.last_progress, began, series is sources.series and sources.ends_with_latest())
     account = trainer.describe(site, series, sources.facts)
     account.params = {**dict(task.ref.grid), **account.params} if task.ref.grid else account.params
     if site.assembly.labels or site.proofs.stated:

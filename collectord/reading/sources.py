@@ -43,6 +43,16 @@ class Sources:
     def job(self) -> str | None:
         return max((log.job for log in self.logs if log.job and not log.is_shared), key=natural_key, default=None)
 
+    @property
+    def main(self) -> Log | None:
+        """The last file of the most exact source that has rows."""
+        with_rows = [log for log in self.logs if log.path in self.records and self.records[log.path].tables]
+        return next((log for log in reversed(with_rows) if log.source == with_rows[0].source), None)
+
+    def ends_with_latest(self) -> bool:
+        cursor = self.cursors.get(self.main.path) if self.main else None
+        return cursor is not None and cursor.stamp[1] / 1e9 >= self.last_progress - _FLUSH_LAG
+
     def closing(self) -> list[Closing]:
         """From the last attempt's consoles, unless another log has grown since."""
         return [

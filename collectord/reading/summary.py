@@ -55,7 +55,7 @@ def summarise(
     elif site.assembly.labels:
         bearings = Bearings(site.log, reading.metric, progress, site.layout, site.proofs.offsets)
         account.unit, offsets = place(account.saves, site.assembly.labels, bearings)
-    _score(reading, points, series, site, account, sources.lines_lost)
+    _score(reading, points, series, site, account, sources)
     if account.saves:
         logs = {log.path for log in sources.logs}
         follow_pointers(account.saves, disk, site.ref.folder, logs, site.assembly.layouts)
@@ -76,11 +76,7 @@ def summarise(
     reading.checkpoint_bytes = sum(
         {(c.device, c.identity.inode): c.size for save in account.saves for c in save.parts if not c.is_link}.values()
     )
-    with_rows = [log for log in sources.logs if log.path in sources.records and sources.records[log.path].tables]
-    main = next(
-        (log for log in reversed(with_rows) if log.source == with_rows[0].source),
-        sources.logs[0] if sources.logs else None,
-    )
+    main = sources.main or next(iter(sources.logs), None)
     reading.log_file = main.path if main else None
     reading.err_file = err_file(sources)
     reading.last_write, reading.audience, reading.group = disk.last_write, disk.audience, disk.group
@@ -129,7 +125,7 @@ def _no_such_metric(wanted: str, streams: Streams) -> str:
     return f"the metric {wanted!r} is not in this run's logs.{suggestion(wanted, names)}"
 
 
-def _score(reading: Reading, points: Points, series: Series, site: Site, account: Account, lines_lost: bool) -> None:
+def _score(reading: Reading, points: Points, series: Series, site: Site, account: Account, sources: Sources) -> None:
     metric = reading.metric
     if reading.divergence and account.unit and reading.divergence.unit != account.unit:
         reading.divergence = _in_unit(reading.divergence, account.unit, series.streams)
@@ -137,11 +133,13 @@ def _score(reading: Reading, points: Points, series: Series, site: Site, account
         curve = scores.Curve(metric, points)
         if metric:
             along = [stream.positions for stream in series.streams.values() if stream.axis.unit == metric.unit]
+            # Between kept rows and where the log took up again, rows may be missing.
+            logged = [s.positions for s in sources.series.streams.values() if s.axis.unit == metric.unit]
             curve = curve._replace(
-                first_row=min(positions[0] for positions in along),
+                first_row=min(positions[0] for positions in logged or along),
                 last_row=max(positions[-1] for positions in along),
                 restarts=series.restarts.get(metric.unit, []),
-                lines_lost=lines_lost,
+                lines_lost=sources.lines_lost,
                 doubt=_why_unscored(metric, points, site, account.unit),
             )
         scores.score(account.saves, site.assembly.labels, curve)

@@ -200,6 +200,7 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
     account.saves = found.saves
     metrics = (known.metric(scene) for known in found.layouts if known.metric)
     account.metric, account.goal = next(filter(None, metrics), site.proofs.metric or (None, None))
+    params = params | site.launched
     account.progress = progress_of(series.streams, account.planned or facts.planned, params)
     if layout.done_file or layout.done_text:
         account.finished = facts.finished or any(map(site.folder.glob, layout.done_file))

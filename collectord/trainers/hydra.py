@@ -58,8 +58,9 @@ def _raised(site: Site, path: str) -> Ending | None:
 
 
 def _describe(site: Site, series: Series, facts: Facts) -> Account:
+    site.launched |= (params := hydra_params(site))
     account = recognise(site, after=_ORDER).describe(site, series, facts)
-    account.params = {**account.params, **hydra_params(site)}
+    account.params = {**account.params, **params}
     if submitit := _submitit_files(site):
         account.job, account.ending = submitit[0], _raised(site, f"{submitit[1]}_result.pkl")
     return account

@@ -12,8 +12,8 @@ import safetensors.torch
 import torch
 import torch.distributed.checkpoint as dcp
 
+from collectord.checkpoints.files import inspect_file
 from collectord.checkpoints.folders import contents, inspect_folder
-from collectord.checkpoints.structure import inspect_file
 from tests.support import torch_bytes, write
 
 STATE = {
@@ -24,6 +24,9 @@ STATE = {
 FILES = {
     "zip": lambda: torch_bytes(STATE),
     "legacy": lambda: torch_bytes(STATE, _use_new_zipfile_serialization=False),
+    "legacy, protocol 4": lambda: torch_bytes(STATE, _use_new_zipfile_serialization=False, pickle_protocol=4),
+    "msgpack": lambda: b"\x82\xa4step\xcd\x01\x90\xa6params\x81\xa1w\xc7\x40\x01" + bytes(64),
+    "pickle, protocol 2": lambda: pickle.dumps({"w": [0.5] * 9}, 2),
     "safetensors": lambda: safetensors.torch.save(STATE["model"]),
     "pickle": lambda: pickle.dumps({"w": numpy.ones(9)}),
 }
@@ -32,7 +35,7 @@ FILES = {
 @pytest.mark.parametrize("kind", FILES)
 def test_a_file_is_whole_only_with_its_last_byte(tmp_path, kind):
     data = FILES[kind]()
-    file = write(tmp_path / "file", data)
+    file = write(tmp_path / "file.pt", data)
     assert inspect_file(str(file)).health == "whole"
     for length in range(len(data) - 1, -1, -3):
         os.truncate(file, length)
@@ -54,11 +57,12 @@ def test_an_exception_during_save_leaves_a_zip_that_is_not_whole(tmp_path, monke
     monkeypatch.setattr(torch.serialization, "_save", lambda value, writer, *rest: real(value, Failing(writer), *rest))
     with pytest.raises(MemoryError):
         torch.save(STATE, tmp_path / "file.pt")
-    assert inspect_file(str(tmp_path / "file.pt")) == ("broken", "2 of its 3 tensors are missing", False)
+    finding = inspect_file(str(tmp_path / "file.pt"))
+    assert (finding.health, finding.flaw) == ("broken", "2 of its 3 tensors are missing")
 
 
 def test_an_unknown_format_is_not_called_broken(tmp_path):
-    assert inspect_file(str(write(tmp_path / "file", "some other format entirely"))).health == "unreadable"
+    assert inspect_file(str(write(tmp_path / "file", "some other format entirely"))).health == "unchecked"
 
 
 @pytest.mark.parametrize("damage", [None, "no metadata", "cut data", "cut metadata"])
@@ -70,10 +74,13 @@ def test_distributed_checkpoints(tmp_path, damage):
         (tmp_path / ".metadata").unlink()
     elif damage:
         os.truncate(tmp_path / ("__0_0.distcp" if damage == "cut data" else ".metadata"), 300)
-    assert inspect_folder(str(tmp_path), contents(str(tmp_path))).health == ("broken" if damage else "whole")
+    assert inspect_folder(str(tmp_path), contents(str(tmp_path))).health == {
+        None: "whole",
+        "no metadata": "unfinished",
+    }.get(damage, "broken")
 
 
 def test_a_missing_shard(tmp_path):
     write(tmp_path / "a.safetensors", FILES["safetensors"]())
     write(tmp_path / "model.safetensors.index.json", '{"weight_map": {"x": "a.safetensors", "y": "b.safetensors"}}')
-    assert inspect_folder(str(tmp_path), contents(str(tmp_path))).flaw == "b.safetensors is missing"
+    assert inspect_folder(str(tmp_path), contents(str(tmp_path))).flaw.endswith("b.safetensors is missing")

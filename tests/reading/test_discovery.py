@@ -123,7 +123,7 @@ def test_init_writes_settings_that_work_and_remove_nothing(sample):
     root = sample("s3prl", age=7200)
     cli("init", root)
     text = (root.parent / "sweep.toml").read_text()
-    assert 'metric = "valid.accuracy"\ngoal = "max"' in text
+    assert 'metric = "valid.accuracy"\n# goal = "max"' in text
     assert "trash" not in cli("collect").stdout
     assert len(entries(root)) == 7
     assert "--force" in cli("init", root, status=1).stderr

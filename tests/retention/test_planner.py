@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 from collectord.checkpoints import scores
 from collectord.core.metrics import Divergence, Metric, best_point
-from collectord.core.runs import Best, Checkpoint, Identity, Reading, Run
-from collectord.retention.plan import Holding, Surroundings, bytes_freed
+from collectord.core.runs import Best, End, Reading, Run
+from collectord.retention.claims import ScoreClaim, SeriesClaim, whole_claim
+from collectord.retention.plan import Holding, Surroundings, bytes_freed, storages_of
 from collectord.retention.planner import plan_retention
 from collectord.retention.policy import KeepBest, KeepEvery, KeepLast, KeepWithin, Policy
+from collectord.retention.saves import Checkpoint, Identity, Save
 
 NOW = 100_000.0
 WORLD = Surroundings(NOW, "/sweep", frozenset({"run0/ckpt_3"}))
@@ -46,39 +48,40 @@ def sweeps(draw):
             at = draw(st.integers(1, length))
             diverged = Divergence("val.loss", "nan", "epoch", at, at - 1 or None)
             points = [(position, value if position < at else math.nan) for position, value in points]
-        checkpoints = [
-            Checkpoint(
-                f"{name}/ckpt_{at}",
-                draw(st.sampled_from(["numbered"] * 8 + ["trainer", "other", "temporary"])),
-                Identity(
-                    100 * index + at,
-                    10,
-                    int((NOW - draw(st.sampled_from([9000 - at, 9000 - at, 9000, 3000, 5]))) * 1e9),
-                ),
-                "ckpt",
-                at,
-                at,
-                draw(st.sampled_from(["whole"] * 6 + ["broken", "unreadable"])),
-                real=draw(st.sampled_from([None] * 12 + [f"/elsewhere/{name}/{at}"])),
+        saves = []
+        for at in sorted(draw(st.sets(st.integers(1, length + 1)))):
+            role = draw(st.sampled_from(["numbered"] * 8 + ["trainer", "other", "temporary"]))
+            written = NOW - draw(st.sampled_from([9000 - at, 9000 - at, 9000, 3000, 5]))
+            real = draw(st.sampled_from([None] * 12 + [f"/elsewhere/{name}/{at}"]))
+            part = Checkpoint(
+                f"{name}/ckpt_{at}", Identity(100 * index + at, 10, int(written * 1e9)), written=written, real=real
             )
-            for at in sorted(draw(st.sets(st.integers(1, length + 1))))
-        ]
-        holdings.append(holding(name, state, checkpoints, points, diverged))
+            whole = whole_claim(draw(st.sampled_from(["whole"] * 8 + ["broken", "unchecked", "short"])), "")
+            kinds = draw(st.sampled_from([{"model": 1}] * 4 + [{"model": 1, "optimizer": 1}]))
+            saves.append(
+                Save([part], role, SeriesClaim(role != "other", key="ckpt"), whole, number=at, at=at, kinds=kinds)
+            )
+        holdings.append(holding(name, state, saves, points, diverged))
     return holdings
 
 
-def holding(name, state, checkpoints, points, diverged, unreadable=None, lines_lost=False):
-    checkpoints = [msgspec.structs.replace(c, score=None, doubt=None) for c in checkpoints]
-    scores.score(checkpoints, METRIC if points else None, points, points[0][0] if points else None, [], lines_lost)
+def holding(name, state, saves, points, diverged, unreadable=None, lines_lost=False):
+    saves = [msgspec.structs.replace(c, score=ScoreClaim()) for c in saves]
+    scores.score(
+        saves,
+        {},
+        scores.Curve(METRIC if points else None, points, points[0][0] if points else None, lines_lost=lines_lost),
+    )
     best = best_point(points, "min")
     reading = Reading(
         "toy",
+        end=End("it reached its plan", "it said so"),
         metric=METRIC if points else None,
         best=best and Best(best[1], best[0], None),
         divergence=diverged,
         unreadable=unreadable,
     )
-    made = Holding(Run(name, reading, state), name, checkpoints)
+    made = Holding(Run(name, reading, state), name, saves)
     POINTS[id(made)] = made, points
     return made
 
@@ -87,22 +90,19 @@ POINTS = {}
 
 
 def removed(holdings, policy):
-    return {verdict.checkpoint.path for verdict in plan_retention(holdings, policy, WORLD).removals}
+    return {verdict.save.path for verdict in plan_retention(holdings, policy, WORLD).removals}
 
 
 @many
 @given(sweeps(), policies, st.randoms())
 def test_every_checkpoint_gets_one_verdict_whatever_the_order(holdings, policy, random):
     def outcome(holdings):
-        return [(v.checkpoint.path, v.action, v.reasons) for v in plan_retention(holdings, policy, WORLD).verdicts]
+        return [(v.save.path, v.action, v.reasons) for v in plan_retention(holdings, policy, WORLD).verdicts]
 
-    shuffled = [
-        replace(h, checkpoints=random.sample(h.checkpoints, len(h.checkpoints)))
-        for h in random.sample(holdings, len(holdings))
-    ]
+    shuffled = [replace(h, saves=random.sample(h.saves, len(h.saves))) for h in random.sample(holdings, len(holdings))]
     assert outcome(holdings) == outcome(shuffled)
     assert sorted(path for path, _, reasons in outcome(holdings) if reasons) == sorted(
-        c.path for h in holdings for c in h.checkpoints
+        c.path for h in holdings for c in h.saves
     )
 
 
@@ -114,7 +114,7 @@ def test_a_second_pass_removes_nothing(holdings, policy):
         holding(
             h.run.name,
             h.run.state,
-            [c for c in h.checkpoints if c.path not in gone],
+            [c for c in h.saves if c.path not in gone],
             POINTS[id(h)][1],
             h.run.reading.divergence,
         )
@@ -138,7 +138,7 @@ def test_adding_a_rule_never_removes_more(holdings, some, another):
 )
 def test_losing_evidence_never_removes_more(holdings, policy, loss, which):
     first, *others = holdings
-    points, checkpoints, state = POINTS[id(first)][1], first.checkpoints, first.run.state
+    points, saves, state = POINTS[id(first)][1], first.saves, first.run.state
     if loss in ("start of log", "line"):
         # A lost score changes a run's rank, which the guards cannot know.
         policy = replace(policy, keep_best_runs=None)
@@ -148,15 +148,15 @@ def test_losing_evidence_never_removes_more(holdings, policy, loss, which):
     elif loss == "log":
         points = []
     elif loss == "tie":
-        checkpoints = [msgspec.structs.replace(c, at=None) for c in checkpoints]
+        saves = [msgspec.structs.replace(c, at=None) for c in saves]
     elif loss == "newest":
-        checkpoints = [*checkpoints[:-1], *(msgspec.structs.replace(c, health="unreadable") for c in checkpoints[-1:])]
+        saves = [*saves[:-1], *(msgspec.structs.replace(c, whole=whole_claim("unchecked", "")) for c in saves[-1:])]
     elif loss == "end":
         state, policy = state.replace("done", "stalled"), replace(policy, done_rules=policy.rules)
     poorer = holding(
         first.run.name,
         state,
-        checkpoints,
+        saves,
         points,
         first.run.reading.divergence,
         "EIO" if loss == "access" else None,
@@ -169,14 +169,14 @@ def test_losing_evidence_never_removes_more(holdings, policy, loss, which):
 @given(sweeps(), policies)
 def test_the_guards_always_hold(holdings, policy):
     plan = plan_retention(holdings, policy, WORLD)
-    gone = {verdict.checkpoint.path for verdict in plan.removals}
-    assert bytes_freed([verdict.storage for verdict in plan.removals]) == 10 * len(gone)
+    gone = {verdict.save.path for verdict in plan.removals}
+    assert bytes_freed(storages_of(plan.removals)) == 10 * len(gone)
     for one in holdings:
         run = one.run
-        whole = [c for c in one.checkpoints if c.role == "numbered" and c.health == "whole"]
+        whole = [c for c in one.saves if c.role == "numbered" and c.whole.holds]
         protected = [
-            c for c in one.checkpoints
-            if c.health != "whole" or c.role in ("other", "temporary") or c.real or NOW - c.mtime < policy.min_age or c.path in WORLD.pins
+            c for c in one.saves
+            if c.whole.health in ("broken", "unchecked") or c.role in ("other", "temporary") or c.parts[0].real or NOW - c.mtime < policy.min_age or c.path in WORLD.pins
             or (policy.pins and run.name == "run1") or (c.role == "trainer" and not (policy.keep_best_runs and run.state == "done"))
         ]  # fmt: skip
         if run.state != "done" and whole:
@@ -184,3 +184,14 @@ def test_the_guards_always_hold(holdings, policy):
         if run.state == "diverged":
             protected += [c for c in whole if c.at < run.reading.divergence.at][-1:]
         assert not gone & {checkpoint.path for checkpoint in protected}
+
+
+@many
+@given(sweeps(), st.integers(1, 3))
+def test_a_save_goes_only_for_whole_ones_that_cover_it(holdings, count):
+    rules = (KeepLast(count),)
+    gone = removed(holdings, Policy(rules, rules))
+    for one in holdings:
+        left = [save for save in one.saves if save.path not in gone and save.whole.holds and save.role == "numbered"]
+        for save in (save for save in one.saves if save.path in gone):
+            assert sum(other.number > save.number and other.covers(save) for other in left) >= count

@@ -26,6 +26,8 @@ class Label:
     scores: dict[str, str]
     # What the layout is known to add to those numbers in its log.
     offset: int | None = None
+    # Whether only the log suggests the unit, so that the number may also be a count of saves.
+    is_bare: bool = False
     # Why the log's scores are not given to it.
     doubt: str | None = None
 

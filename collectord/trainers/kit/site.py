@@ -30,6 +30,8 @@ class Site:
         """`seen` holds the last reading's checkpoints."""
         self.disk, self.ref, self.layout = disk, ref, layout
         self.inspector = Inspector(disk, seen)
+        # The parameters that the grid or a launcher gave it.
+        self.launched: dict[str, Any] = dict(ref.grid)
         self.proofs = Proofs()
         self.assembly = Assembly()
         # What a trainer found while listing logs, and needs again to describe the run.

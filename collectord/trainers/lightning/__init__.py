@@ -189,7 +189,7 @@ def _last_fit(site: Site) -> tuple[Fit | None, bool]:
     ]
     if not told:
         return (Fit() if logs and not site.ref.declared else None), True
-    _, log, fits = max(told, key=lambda item: item[0])
+    _, log, fits = max(reversed(told), key=lambda item: item[0])
     own = _own_launches(site)
     if not site.ref.declared or not (log.is_shared or own[-1].events):
         return fits[-1], True
