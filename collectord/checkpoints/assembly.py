@@ -17,7 +17,7 @@ from collectord.checkpoints.strands import Member, Strand, known_strands, read_s
 from collectord.checkpoints.wholeness import compare, soundness
 from collectord.core.series import Position
 from collectord.retention.claims import SeriesClaim
-from collectord.retention.saves import Checkpoint, Role, Save
+from collectord.retention.saves import Checkpoint, Role, Save, by_series
 
 _REWRITTEN = SeriesClaim(True, "the trainer rewrites this name")
 _NO_COUNTER = SeriesClaim(False, "its name has no counter")
@@ -228,6 +228,20 @@ def _mark_rivals(made: Assembly, braids: Sequence[Braid], log: Log) -> None:
         or any(max(other.times.values()) >= min(braid.times.values()) for other in rivals.get(braid.key, ()))
     }
     made.has_rivals = bool(rivals)
-    for save in made.saves:
-        if save.role == "numbered" and save.series.key in doubted:
-            made.labels[save.path].doubt = "its folder holds several trainings, and the log may be of another"
+    for series in by_series(made.saves):
+        key = series[0].series.key
+        is_doubted = key in doubted or (key in rivals and _is_outrun(series, made.labels, log))
+        for save in series:
+            # Its own rows may not have replaced the last training's yet.
+            if is_doubted or (key in rivals and save.written > log.written):
+                made.labels[save.path].doubt = "its folder holds several trainings, and the log may be of another"
+
+
+def _is_outrun(series: Sequence[Save], labels: Mapping[str, Label], log: Log) -> bool:
+    """Whether the log has come so much further that it may still be an earlier training's."""
+    before = labels[series[-2].path].counters if len(series) > 1 else {}
+    return any(
+        log.positions[unit][-1] > 2 * number - before.get(unit, 0) + 1
+        for unit, number in labels[series[-1].path].counters.items()
+        if unit in log.positions
+    )

@@ -149,5 +149,7 @@ def _metric_before(tokens: list[re.Match[str]], place: int) -> str:
     index = tokens[place - 1][0] if place > 1 and not _word(tokens, place - 1) and _is_glued(tokens, place - 2) else ""
     last = _word(tokens, place - 1 - bool(index)) + index
     phase = _word(tokens, place - 2 - bool(index))
+    if not is_measurement(last) and (glued := re.fullmatch(r"(valid|val|train|test|eval|dev)(\w+)", last)):
+        phase, last = glued.groups()
     is_phase = is_measurement(last) and phase.startswith(("val", "train", "test", "eval", "dev"))
     return f"{phase}_{last}" if is_phase else last if is_measurement(last) or not index else ""

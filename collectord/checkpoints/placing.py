@@ -1,7 +1,7 @@
 """Where in the log each save lies. A number that may be one off is no position."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from collectord.retention.saves import Save, by_series
 
 _OFFSETS = (0, -1, 1)
 _WRITE_LAG = 2.0
+_RARE = 8
 _UNKNOWN = "its number is not known to match a position in the log"
 
 
@@ -25,19 +26,26 @@ class Bearings(NamedTuple):
     metric: Metric | None
     progress: Progress
     declared: Declared
-    # The offsets that saves which have since been removed proved, by series.
-    offsets: Mapping[str, int]
+    # By series, the offsets that saves which have since been removed proved. None where they ruled out 0.
+    offsets: Mapping[str, int | None]
+    # The series that have lost their first saves to pruning.
+    pruned: Collection[str] = ()
 
 
-def place(saves: list[Save], labels: Mapping[str, Label], bearings: Bearings) -> tuple[str | None, dict[str, int]]:
+def place(
+    saves: list[Save], labels: Mapping[str, Label], bearings: Bearings
+) -> tuple[str | None, dict[str, int | None]]:
     """Set each save's `at`, or its label's `doubt`. Returns the unit of those, and each placed series' offset."""
     log, metric = bearings.log, bearings.metric
-    target, offsets = metric.unit if metric else None, {}
+    target = metric.unit if metric else None
+    offsets: dict[str, int | None] = {}
     for series in by_series(saves):
         named = [labels[save.path] for save in series]
         unit = _unit(series, named, bearings)
-        offset = _offset(series, named, unit, bearings) if unit and not named[-1].doubt else None
+        offset = _offset(series, named, unit, bearings) if unit and not all(label.doubt for label in named) else None
         if unit is None or offset is None:
+            if unit and named[0].counters.get(unit) == 0 < log.positions.get(unit, [0])[0]:
+                offsets[series[0].series.key] = None
             for label in named:
                 label.doubt = label.doubt or _UNKNOWN
             continue
@@ -82,11 +90,11 @@ def _offset(series: Sequence[Save], labels: Sequence[Label], unit: str, bearings
     if offset is None:
         borne_out = [offset for offset, found in checks.items() if found and all(found.values())]
         offset = borne_out[0] if len(borne_out) == 1 else bearings.offsets.get(series[0].series.key)
-    if offset is None:
+    if offset is None and series[0].series.key not in bearings.offsets:
         offset = (_step_offset if unit == "step" else _epoch_offset)(series, numbers, unit, bearings)
         # A count of saves starts as the epochs do, and then falls behind them.
-        is_behind = log.positions[unit][-1] - numbers[-1] > (len(numbers) > 2) and numbers[-1] <= len(numbers)
-        offset = None if labels[-1].is_bare and is_behind else offset
+        is_dense = numbers[-1] <= len(numbers) or any(b - a == 1 for a, b in pairwise(numbers))
+        offset = None if labels[-1].is_bare and is_dense and numbers[-1] < log.positions[unit][-1] else offset
     if offset is None:
         return None
     found = checks[offset] if offset in checks else _checks(numbers, labels, unit, offset, log)
@@ -114,15 +122,17 @@ def _evaluations(unit: str, bearings: Bearings) -> set[Position]:
 
 
 def _aligned(numbers: list[Position], evaluations: set[Position]) -> int | None:
-    """Where evaluations are rare, only one offset puts the saves on them."""
-    hits = {offset: sum(number + offset in evaluations for number in numbers) for offset in _OFFSETS}
-    first, second, _ = sorted(hits.values(), reverse=True)
-    is_sparse = all(later - earlier > 2 for earlier, later in pairwise(sorted(evaluations)[1:-1]))
-    return (
-        max(hits, key=hits.__getitem__)
-        if first > second and is_sparse and len(evaluations) > 1 and not second
-        else None
-    )
+    """Where saves and evaluations are rare, only one offset puts the one on the other."""
+    ordered = sorted(evaluations)
+    gap = min((b - a for a, b in (*pairwise(ordered[1:-1] or ordered), *pairwise(numbers[:-1]))), default=0)
+    hits = {offset: evaluations.intersection(number + offset for number in numbers) for offset in _OFFSETS}
+    offsets = [offset for offset in _OFFSETS if hits[offset]]
+    if gap <= 2 or len(offsets) != 1:
+        return None
+    # Where they are only a few apart, two different rhythms meet by chance.
+    within = {at for at in evaluations if numbers[0] - 1 <= at <= numbers[-1] + 1}
+    is_one_rhythm = len(hits[offsets[0]]) == max(len(within), len(set(numbers)) - 1) > 1
+    return offsets[0] if gap >= _RARE or is_one_rhythm else None
 
 
 def _step_offset(series: Sequence[Save], numbers: list[Position], unit: str, bearings: Bearings) -> int | None:
@@ -155,23 +165,34 @@ def _epoch_offset(series: Sequence[Save], numbers: list[Position], unit: str, be
     """Scripts count from 0 in one place and from 1 in another, so only what rules that out counts."""
     log, progress = bearings.log, bearings.progress
     first, last = log.positions[unit][0], log.positions[unit][-1]
-    if (aligned := _aligned(numbers, _evaluations(unit, bearings))) is not None and len(set(numbers)) > 1:
+    evaluations, newest = _evaluations(unit, bearings), numbers[-1]
+    if (aligned := _aligned(numbers, evaluations)) is not None:
         return aligned
-    lead = series[-1].written - log.written
-    if first == 0:
-        starts_alike = numbers[0] == 0 and numbers[-1] <= last
-        ends_alike = numbers[-1] == last and 0 <= lead <= max(_pace(series) / 2, _WRITE_LAG * (len(series) == 1))
-        return 0 if starts_alike or ends_alike else None
-    if numbers[0] == 0:
+    if first > 0 and numbers[0] > 0 and progress.unit == unit and newest == progress.total:
+        return 0
+    # By how many epochs the log's last write follows the newest save.
+    delay, pace = log.written - series[-1].written, _pace(series)
+    lag = delay / pace if pace else None
+    is_timed = lag is not None and abs(lag - (last - newest)) < 0.25
+    if (
+        lag is not None
+        and not is_timed
+        and abs(lag - round(lag)) < 0.25
+        and max(evaluations, default=last) == last
+        and lag < 2
+    ):
         return None
-    starts_alike = first == 1 and numbers[:2] == [1, 2]
-    is_planned = progress.unit == unit and numbers[-1] == progress.total
-    # A name that is one less than its row could only be level with the log a whole epoch after that row.
-    ends_alike = numbers[-1] == last + 1 or (numbers[-1] == last and lead <= max(_pace(series) / 2, 0) + _WRITE_LAG)
-    # The log has gone on since the newest save, by as many epochs as its number says.
-    behind, pace = last - numbers[-1], _pace(series)
-    is_timed = (
-        abs(-lead / pace - behind) < 0.25 if pace else behind == 1 and lead <= 0 and len(numbers) == 1 < numbers[0]
+    is_intact = series[0].series.key not in bearings.pruned
+    is_level = newest == last and (abs(lag) < 0.5 if lag is not None else abs(delay) <= _WRITE_LAG)
+    if first == 0:
+        return 0 if (numbers[0] == 0 and newest <= last) or (is_level and delay <= 0) else None
+    # Saves at 4, 9 and 14 are of the epochs 5, 10 and 15 as often as not.
+    if numbers[0] == 0 or (len(numbers) > 1 and math.gcd(*(int(number) + 1 for number in numbers)) > 1):
+        return None
+    starts_alike = (
+        is_intact and first == 1 and numbers[:2] == [1, 2] and newest >= max(evaluations, default=last) - is_timed
     )
-    is_periodic = is_timed and 0 < behind < math.gcd(*map(int, numbers))
-    return 0 if starts_alike or is_planned or ends_alike or is_periodic else None
+    # With one save there is no pace, and the next row is all that shows that the log has gone on.
+    has_gone_on = is_timed if lag is not None else is_intact and len(numbers) == 1 and last - newest == 1 and delay >= 0
+    is_periodic = has_gone_on and last != progress.total and 0 < last - newest < math.gcd(*map(int, numbers))
+    return 0 if starts_alike or is_level or is_periodic or newest == last + 1 else None

@@ -85,11 +85,16 @@ def _follow(
     for key, number in _KEYED.findall(text):
         if words.words_in(key) <= _POSITION and (words.words_in(key) | words.words_in(name)) & (_POINTING - {"state"}):
             numbers.add(int(number))
-    targets += [save for save in saves if numbers and not numbers.isdisjoint((save.number, save.at))]
+    targets += [save for save in saves if numbers and not numbers.isdisjoint(_numbers_of(save))]
     for save in {id(save): save for save in targets}.values():
         save.point_to(f"{name} points to it", is_trainers=is_pointer_name(name))
     if targets:
         disk.peek(path, 0, witness=True)
+
+
+def _numbers_of(save: Save) -> list[float | None]:
+    counters = [int(number.text) for number in names.numbers_in(save.name) if number.meaning == "counter"]
+    return [save.number, save.at, *counters]
 
 
 def _follow_record(series: Sequence[Save], by_name: dict[str, list[Save]]) -> None:

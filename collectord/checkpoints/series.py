@@ -1,6 +1,7 @@
 """The Series claim: which strands are the parts of one series, and whether that is a series at all."""
 
 import math
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -39,6 +40,8 @@ def refutation(strand: Strand, others: Sequence[Strand], pruned: Collection[str]
     own = strand.words - words.words_in(declared)
     if marks := own & words.KEPT:
         return f"`{min(marks)}` marks a copy that someone wanted"
+    if re.search(r" \(\d+\)", strand.template):
+        return "its name is one that a file manager gives a copy"
     if strand.layout:
         return None
     is_part = bool(strand.words & (words.PARTS | {"state"}))
@@ -107,13 +110,18 @@ def _belong_together(first: Strand, second: Strand) -> bool:
         return bool(is_state) and not are_apart(first.times, second.times)
     if not differing and first.words ^ second.words <= words.PARTS | words.MODEL | words.PIECES | words.SAVE:
         return True
-    if are_apart(first.times, second.times):
+    # Two files that each hold the same model and an optimizer are two saves.
+    one, other = first.members[-1].checkpoint.finding, second.members[-1].checkpoint.finding
+    are_complete = one.has_weights and one.has_optimizer and other.has_optimizer and one.shapes == other.shapes
+    if are_apart(first.times, second.times) or (are_complete and not differing):
         return False
     if not first.variant and first.words & words.PARTS:
         return True
     lag = max(abs(first.times[number] - second.times[number]) for number in shared)
     gaps = [b - a for strand in (first, second) for a, b in pairwise(strand.times.values())]
-    return (bool(gaps) and lag < min(gaps) / 2) or (not differing and len(shared) > 1)
+    return (bool(gaps) and lag < min(gaps) / 2) or (
+        not differing and len(shared) >= min(2, max(len(first.times), len(second.times)))
+    )
 
 
 def are_apart(first: dict[Position, float], second: dict[Position, float]) -> bool:

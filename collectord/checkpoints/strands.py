@@ -67,8 +67,9 @@ class Strand:
 
     @cached_property
     def variant(self) -> frozenset[tuple[str, str]]:
-        """The numbers that belong to its identity, each after its word."""
-        return frozenset((n.label, n.text) for part in self._stem.split("/") for n in numbers_in(part))
+        """The numbers that belong to its identity, each with its word if that is known to tell models apart."""
+        numbers = (number for part in self._stem.split("/") for number in numbers_in(part))
+        return frozenset((n.label if n.label in words.VARIANTS else "", n.text) for n in numbers)
 
     @property
     def unit(self) -> str | None:
@@ -89,7 +90,7 @@ def read_strands(paths: dict[str, list[Checkpoint]], log: Log, is_declared: bool
             continue
         numbers = _order(rows, counters)
         scores = [
-            slot for slot, n in enumerate(rows[0]) if n.meaning == "decimal" and _is_score(rows, slot, numbers, log)
+            slot for slot, n in enumerate(rows[0]) if n.meaning == "decimal" and _is_score(rows, slot, counters, log)
         ]
         pieces = [slot for slot, number in enumerate(rows[0]) if number.meaning == "piece"]
         blanks = {**dict.fromkeys(counters, COUNTER), **dict.fromkeys(scores, SCORE), **dict.fromkeys(pieces, PIECE)}
@@ -178,13 +179,13 @@ def _order(rows: Sequence[tuple[Number, ...]], counters: list[int]) -> list[Posi
     return [epoch + (step + 1) / (max(numbers) + 2) for epoch, step in pairs]
 
 
-def _is_score(rows: Sequence[tuple[Number, ...]], slot: int, numbers: list[Position], log: Log) -> bool:
+def _is_score(rows: Sequence[tuple[Number, ...]], slot: int, counters: list[int], log: Log) -> bool:
     """Only after a metric's name, or when the log holds it. A value that stays the same is a setting."""
-    values = {(number, row[slot].text) for row, number in zip(rows, numbers, strict=True)}
+    values = {(tuple(number_of(row[counter].text) for counter in counters), row[slot].text) for row in rows}
     label, uses = rows[0][slot].label, Counter(text for _, text in values)
     if len(uses) > 1 and min(uses.values()) > 1 and len({number for number, _ in values}) < len(values):
         return False
-    held = sum(log.holds(label, text, number) for number, text in values)
+    held = sum(any(log.holds(label, text, number) for number in numbers) for numbers, text in values)
     if is_measurement(label):
         return bool(held) or len(values) < 2 * len(uses)
     return label not in words.VARIANTS and 2 * held >= len(values)

@@ -23,6 +23,7 @@ from collectord.trainers.kit.sniffing import (
     has_logs,
     has_rows,
     is_surely_log,
+    may_be_log,
 )
 
 MAX_DEPTH = 8
@@ -139,7 +140,7 @@ class _Walk:
         is_logged = is_logged or (not below and has_logs(folder))
         stores = saves or any(map(STORE.match, folder.folders))
         others = [ref for ref in below if ref.trainer or not _is_part(folder, ref, is_logged or stores)]
-        if others and not self._are_its_pieces(folder, others, is_logged):
+        if others and not self._are_its_pieces(folder, others):
             self._note_container(folder)
             return below + [RunRef(folder.path, folder.path)] * bool((depth or stores) and has_rows(folder))
         if not below and not stores and (files := separate_runs(folder)):
@@ -151,19 +152,20 @@ class _Walk:
             self._empty.append(folder.path)
         return []
 
-    def _are_its_pieces(self, folder: Folder, refs: list[RunRef], is_logged: bool) -> bool:
+    def _are_its_pieces(self, folder: Folder, refs: list[RunRef]) -> bool:
         """A log and the saves that it is about may each have a folder, and neither is a run without the other."""
         if any(ref.trainer or ref.detached for ref in refs) or len(refs) > _MAX_PIECES:
             return False
         disk = Disk(self.disk.root)
         pieces = [disk.folder(ref.folder) for ref in refs]
-        if is_logged:
-            is_stored = all(STORE.match(piece.name) or not has_logs(piece) for piece in pieces)
-            return is_stored and all(map(_holds_checkpoints, pieces)) and has_rows(folder)
+        if all((STORE.match(piece.name) or not has_logs(piece)) and _holds_checkpoints(piece) for piece in pieces):
+            return has_rows(folder, lambda name: is_surely_log(name) or may_be_log(name))
         outermost = min((piece.path for piece in pieces), key=len)
         is_one_log = all(is_within(piece.path, outermost) and _has_only_events(piece) for piece in pieces)
-        return is_one_log and any(
-            names.is_numbered_save(os.path.basename(path)) for path in candidates(disk.folder(folder.path))
+        return (
+            is_one_log
+            and not has_logs(folder)
+            and any(names.is_numbered_save(os.path.basename(path)) for path in candidates(disk.folder(folder.path)))
         )
 
     def _run(self, folder: Folder, is_sure: bool) -> RunRef:

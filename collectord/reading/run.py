@@ -91,7 +91,9 @@ def _is_new(home: Home, task: ReadTask) -> bool:
     return bool(task.entry or task.kept) and bool(task.published_ns) and home.is_younger_than(task.published_ns)
 
 
-def _proofs(site: Site, reading: Reading, account: Account, offsets: dict[str, int], home: Home) -> Proofs | None:
+def _proofs(
+    site: Site, reading: Reading, account: Account, offsets: dict[str, int | None], home: Home
+) -> Proofs | None:
     old, final_save = site.proofs, None
     if reading.end.sign == FINAL_SAVE:
         final_save = (

@@ -53,6 +53,14 @@ class Sources:
         cursor = self.cursors.get(self.main.path) if self.main else None
         return cursor is not None and cursor.stamp[1] / 1e9 >= self.last_progress - _FLUSH_LAG
 
+    def is_in_order(self) -> bool:
+        """Whether the files of the main log were written in the order of their names, as attempts are."""
+        chain = [
+            log.path for log in self.logs if self.main and log.source == self.main.source and log.path in self.cursors
+        ]
+        times = [self.cursors[path].stamp[1] / 1e9 for path in chain if self.records[path].tables]
+        return not times or times[-1] >= max(times) - _FLUSH_LAG
+
     def closing(self) -> list[Closing]:
         """From the last attempt's consoles, unless another log has grown since."""
         return [

@@ -29,7 +29,7 @@ _ROLLING_LAG = 600.0
 
 def summarise(
     trainer: str, site: Site, recipe: Recipe, sources: Sources, series: Series, account: Account
-) -> tuple[Reading, dict[str, int]]:
+) -> tuple[Reading, dict[str, int | None]]:
     """Also places and scores the saves, and returns each placed series' offset from the log."""
     disk, streams, facts = site.disk, series.streams, sources.facts
     reading = Reading(trainer, has_rows=bool(streams), has_own_sign=account.finished is not None)
@@ -47,13 +47,13 @@ def summarise(
     reading.attempts = max(account.attempts, facts.launches, restarts + 1) if reading.started else 0
     reading.job = account.job or sources.job
     points = _measure(reading, recipe, streams, account, disk.problems)
-    offsets: dict[str, int] = {}
+    offsets: dict[str, int | None] = {}
     if reading.metric and reading.metric.unit == stated.AXIS.unit:
         account.unit = stated.AXIS.unit
         for save in account.saves:
             save.at = save.number if save.role == "numbered" else None
     elif site.assembly.labels:
-        bearings = Bearings(site.log, reading.metric, progress, site.layout, site.proofs.offsets)
+        bearings = Bearings(site.log, reading.metric, progress, site.layout, site.proofs.offsets, site.proofs.series)
         account.unit, offsets = place(account.saves, site.assembly.labels, bearings)
     _score(reading, points, series, site, account, sources)
     if account.saves:
@@ -140,7 +140,9 @@ def _score(reading: Reading, points: Points, series: Series, site: Site, account
                 last_row=max(positions[-1] for positions in along),
                 restarts=series.restarts.get(metric.unit, []),
                 lines_lost=sources.lines_lost,
-                doubt=_why_unscored(metric, points, site, account.unit),
+                doubt=_why_unscored(metric, points, site, account.unit)
+                if not site.assembly.labels or sources.is_in_order()
+                else "its logs may be of several trainings",
             )
         scores.score(account.saves, site.assembly.labels, curve)
     if metric and (best := metrics.best_point(points, metric.goal)):
@@ -167,7 +169,22 @@ def _is_unscorable(site: Site, recipe: Recipe, account: Account) -> bool:
     names = [".".join(pair) for pair in site.log.columns]
     measured = [name for name in names if is_measurement(name)]
     is_ranked = recipe.metric or account.metric or any(label.scores for label in site.assembly.labels.values())
-    return bool(measured) and all(map(is_loss, measured)) and not any(map(is_held_out, names)) and not is_ranked
+    # An earlier attempt may have been validated.
+    logged = site.log.positions.get(account.unit or "", [])
+    places = [save.at for save in account.saves if save.role == "numbered"]
+    is_whole = (
+        not site.log.series.restarts
+        and site.log.ends_with_latest
+        and all(at is None or (logged and logged[0] <= at) for at in places)
+    )
+    is_whole = is_whole and any(at is not None for at in places) and not site.assembly.has_rivals
+    return (
+        is_whole
+        and bool(measured)
+        and all(map(is_loss, measured))
+        and not any(map(is_held_out, names))
+        and not is_ranked
+    )
 
 
 def _in_unit(diverged: Divergence, unit: str, streams: Streams) -> Divergence:

@@ -18,9 +18,9 @@ _FILE = "proofs.json"
 class Proofs(Struct, frozen=True, omit_defaults=True):
     # The inode and birth of the sweep's folder and of the run's.
     home: tuple[tuple[int, int], tuple[int, int]] | None = None
-    # The names that are series, and what must be added to their numbers in the log.
+    # The names that are series, and what must be added to their numbers in the log; null if that is not 0.
     series: tuple[str, ...] = ()
-    offsets: dict[str, int] = {}
+    offsets: dict[str, int | None] = {}
     # The metric that the trainer ranks by, and its direction.
     metric: tuple[str, Goal | None] | None = None
     # The scores that only saves stated: each one's number, the metric and its value.

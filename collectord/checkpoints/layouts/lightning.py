@@ -129,7 +129,8 @@ def _place(scene: Scene, series: list[Save], labels: dict[str, Label], records: 
     streams = [s for s in scene.log.streams.values() if s.axis.column in ("step", "trainer/global_step")]
     epochs = {step: epoch for s in streams if "epoch" in s.columns for step, epoch in s.points("epoch")}
     is_at_odds = False
-    for save in series if streams else ():
+    is_its_own = bool(records) or bool(re.search(r"\nfile (?:hparams\.yaml|version_\d+)\n", scene.signs))
+    for save in series if streams and is_its_own else ():
         label, record = labels[save.path], records.get(save.path, Record())
         if record.step is not None:
             label.counters, label.offset = {"step": record.step}, 0
@@ -169,8 +170,6 @@ LAYOUT = Layout(
     "Lightning",
     signs=(r"file .*\.ckpt",),
     saves=re.compile(r".*(?:epoch|step)=\d.*\.ckpt"),
-    # Each callback's files are saves of their own.
-    part=re.compile("$^"),
     own=re.compile(r"last(?:-v\d+)?\.ckpt|hpc_ckpt_\d+\.ckpt"),
     ignoring=re.compile(r"(?<=\d)-v\d+(?=\.ckpt$)"),
     complete=_complete,

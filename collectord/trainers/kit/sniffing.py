@@ -1,6 +1,7 @@
 """Which files of an unknown script are logs, and in what format."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 from collectord.core.records import Recorder, Records
@@ -97,9 +98,9 @@ def _has_positions(format: Format, head: bytes) -> bool:
     return any(table.axis.column != "row" for table in recorder.records.tables.values())
 
 
-def has_rows(folder: Folder) -> bool:
+def has_rows(folder: Folder, is_log: Callable[[str], bool] = is_surely_log) -> bool:
     """Whether a log that is not a job's output starts with rows. A launcher's own log does not."""
-    names = sorted(name for name in folder.files if is_surely_log(name) and not job_of(name) and name != "nohup.out")
+    names = sorted(name for name in folder.files if is_log(name) and not job_of(name) and name != "nohup.out")
     for name in names[:8]:
         format = format_of(folder.disk, folder / name, None, console())
         if format is EVENTS or (format and _has_positions(format, sniff(folder.disk, folder / name, _SNIFF_BYTES))):
