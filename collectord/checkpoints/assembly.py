@@ -21,7 +21,8 @@ from collectord.retention.saves import Checkpoint, Role, Save, by_series
 
 _REWRITTEN = SeriesClaim(True, "the trainer rewrites this name")
 _NO_COUNTER = SeriesClaim(False, "its name has no counter")
-_MAX_COMPARED = 200
+# Each is compared with every other.
+_MAX_STRANDS = 500
 
 
 @dataclass
@@ -141,7 +142,8 @@ def _add_series(
     proven: list[Braid] = []
     unproven: list[Braid] = []
     for strand in strands:
-        if reason := refutation(strand, strands, pruned, declared):
+        too_many = f"the run has more than {_MAX_STRANDS} kinds of name" if len(strands) > _MAX_STRANDS else None
+        if reason := too_many or refutation(strand, strands, pruned, declared):
             made.saves += [lone_save(m.checkpoint, "other", series=SeriesClaim(False, reason)) for m in strand.members]
         else:
             eligible.append(strand)
@@ -215,7 +217,7 @@ def _weights_first(checkpoint: Checkpoint) -> tuple[bool, bool, bool, str]:
 def _mark_rivals(made: Assembly, braids: Sequence[Braid], log: Log) -> None:
     """Several trainings in one folder share one log, which then speaks only for the last of them."""
     rivals: dict[str, list[Braid]] = {}
-    for first, second in combinations(braids[:_MAX_COMPARED], 2):
+    for first, second in combinations(braids, 2):
         are_alike = first.strands[0].unit == second.strands[0].unit
         if first.variant != second.variant or (are_alike and are_apart(first.times, second.times)):
             rivals.setdefault(first.key, []).append(second)
@@ -223,8 +225,7 @@ def _mark_rivals(made: Assembly, braids: Sequence[Braid], log: Log) -> None:
     doubted = {
         braid.key
         for braid in braids
-        if len(braids) > _MAX_COMPARED
-        or (rivals and not log.ends_with_latest)
+        if (rivals and not log.ends_with_latest)
         or any(max(other.times.values()) >= min(braid.times.values()) for other in rivals.get(braid.key, ()))
     }
     made.has_rivals = bool(rivals)

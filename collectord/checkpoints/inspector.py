@@ -26,6 +26,7 @@ class Inspector:
 
     def checkpoint(self, path: str, required: Sequence[str] = ()) -> Checkpoint | None:
         """What is at a path, if anything. `required` names what is written last into a folder."""
+        self.disk.beat()
         try:
             own = os.lstat(self.disk.absolute(path))
             checkpoint = Checkpoint(path, identity_of(own), written=own.st_mtime, device=own.st_dev)

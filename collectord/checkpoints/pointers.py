@@ -1,5 +1,6 @@
 """Pointers: whatever a small text file, or a save's own record of the best, names."""
 
+import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 
@@ -43,6 +44,16 @@ def follow_pointers(saves: list[Save], disk: Disk, run: str, logs: Collection[st
             save.point_to("it holds a log of the run", is_trainers=False)
 
 
+def noted_paths(folder: Folder) -> Iterator[str]:
+    """The real paths that a file such as best.txt names, in a folder that holds runs."""
+    for name in sorted(filter(is_pointer_name, folder.files))[:_MAX_FILES]:
+        text = (folder.disk.peek(folder / name, MAX_POINTER_BYTES, witness=True) or b"").decode("utf-8-sig", "replace")
+        for path in re.findall(r"[^\s\0\"',:;=]+(?:=[^\s\0\"',:;]+)*", text.replace("\0", "")):
+            if "/" in path:
+                places = (folder.disk.absolute(folder.path), os.path.dirname(folder.disk.root))
+                yield from (os.path.realpath(os.path.join(place, path)) for place in places)
+
+
 def is_pointer_name(name: str) -> bool:
     return bool(_TEXT.fullmatch(name) and words.words_in(name) & _POINTING)
 
@@ -57,7 +68,6 @@ def _texts(folder: Folder, logs: Collection[str]) -> Iterator[tuple[str, str]]:
         name
         for name in folder.files
         if _TEXT.fullmatch(name) and not names.is_checkpoint_file(name) and not name.startswith(".collectord")
-        if name != "sweep.json"
         if is_pointer_name(name) or (folder / name not in logs and not _is_settings(name))
     ]
     for name in sorted(possible, key=lambda name: (not is_pointer_name(name), name))[:_MAX_FILES]:
@@ -65,7 +75,8 @@ def _texts(folder: Folder, logs: Collection[str]) -> Iterator[tuple[str, str]]:
         if is_log and not words.words_in(name) & {"best", "last", "latest"}:
             continue
         data = folder.disk.peek(folder / name, MAX_POINTER_BYTES, witness=is_pointer_name(name))
-        if data:
+        # What collectord itself writes lists them all.
+        if data and not re.search(rb'"run":\{"schema":|"verdict":|\bverdict +known\b', data):
             yield folder / name, data.replace(b"\0", b"").decode("utf-8-sig", "replace")
 
 

@@ -107,10 +107,11 @@ def _drop_scores_of_earlier_attempts(series: Sequence[Save], curve: Curve, metri
     # What the log has not reached again was written before the restart, and so was all that is older.
     ahead = [save.written for save in redone if save.at is not None and save.at > last_row]
     before_restart = max(ahead, default=-math.inf) if len(ahead) > 1 or redone[-1:] != series[-1:] else -math.inf
+    last_written = {save.number: save.written for save in redone}
     latest, suspects = 0.0, []
     for save in redone:
         latest = max(latest, save.written)
-        is_replaced = any(other.number == save.number and other.written > save.written for other in redone)
+        is_replaced = save.written < last_written[save.number]
         if save.score.value is None:
             continue
         if save.written < latest - _MTIME_SLACK or is_replaced:

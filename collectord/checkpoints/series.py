@@ -14,6 +14,8 @@ from collectord.core.series import Position
 
 # Files that are closer in time than this may have been written by one loop over ranks or models.
 _BURST = 2.0
+# Folders with only these words in their names are where a script itself would save.
+_HOME = words.USUAL | words.VARIANTS
 
 
 @dataclass
@@ -53,7 +55,7 @@ def refutation(strand: Strand, others: Sequence[Strand], pruned: Collection[str]
     is_named = is_part or bool(strand.name_words & (words.SAVE | words.MODEL)) or strand.name_words <= words.USUAL
     if not is_named and not declared and not _has_weights(strand) and any(map(_has_weights, others)):
         return "it holds no weights, unlike the run's other checkpoints"
-    at_home = [other for other in others if other.folder_words <= words.USUAL | words.VARIANTS]
+    at_home = [other for other in others if other.folder_words <= _HOME]
     is_at_home = strand in at_home or any(Strand(template).folder_words == strand.folder_words for template in pruned)
     is_elsewhere = not declared and not is_at_home and bool(at_home or pruned)
     if is_elsewhere and not any(_belong_together(strand, other) for other in at_home):

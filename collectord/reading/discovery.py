@@ -6,6 +6,7 @@ import re
 import msgspec
 
 from collectord.checkpoints import names, words
+from collectord.checkpoints.pointers import noted_paths
 from collectord.checkpoints.search import REPOSITORY, STORE, candidates
 from collectord.config.settings import Recipe
 from collectord.core.errors import CollectordError, SettingsError
@@ -221,6 +222,7 @@ class _Walk:
     def _note_container(self, folder: Folder) -> None:
         self.strays += [folder / name for name in folder.files if CONSOLE_NAME.search(name)]
         self.link_targets += [os.path.realpath(self.disk.absolute(folder / name)) for name in sorted(folder.links)]
+        self.link_targets += noted_paths(folder)
 
     def with_pending(self, refs: list[RunRef]) -> list[RunRef]:
         """An empty folder is a run that has not started, if it lies where the runs do."""

@@ -52,7 +52,7 @@ def read_run(task: ReadTask) -> Outcome:
     if memory is None or memory.layout != layout or is_replaced:
         memory = _Memory(layout, home)
     known = (codec.decode(task.checkpoints, Inventory) if task.checkpoints else None) or Inventory()
-    disk = Disk(task.root)
+    disk = Disk(task.root, beat)
     site = Site(disk, task.ref, layout, {part.path: part for save in known.saves for part in save.parts})
     site.remembered = memory.remembered
     if task.proofs and not (task.proofs.home and home.replaces(Home(*task.proofs.home))):

@@ -142,6 +142,6 @@ def guard_link_targets(verdicts: Sequence[Verdict], world: Surroundings) -> None
     for place, sharers in by_place.items():
         for verdict in sharers:
             if place in pointed:
-                verdict.guard("a link points to it")
+                verdict.guard("a link or a note points to it")
             if len(sharers) > 1:
                 verdict.guard("more than one run has it, through a linked folder")

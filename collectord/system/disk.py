@@ -7,6 +7,7 @@ was concluded from them has either, so an unchanged run costs a few `stat` calls
 import os
 import stat
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
@@ -67,8 +68,9 @@ class Folder:
 
 
 class Disk:
-    def __init__(self, root: str) -> None:
-        self.root = root
+    def __init__(self, root: str, beat: Callable[[], None] = lambda: None) -> None:
+        """`beat` is for a long look to show that it is not hung."""
+        self.root, self.beat = root, beat
         self.errors: list[str] = []
         self.problems: list[str] = []
         self.last_write = 0.0

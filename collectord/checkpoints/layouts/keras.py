@@ -22,8 +22,9 @@ def _complete(scene: Scene, saves: list[Save], labels: dict[str, Label]) -> None
     last = scene.log.positions.get("epoch", [0])[-1]
     series = [save for save in numbered(saves) if save.name.endswith((".keras", ".h5", ".hdf5"))]
     if series and max(save.number for save in series) <= last + 2:
+        offset = _offset(scene)
         for label in (labels[save.path] for save in series if "step" not in labels[save.path].counters):
-            label.offset = _offset(scene)
+            label.offset = offset
 
 
 LAYOUT = Layout("Keras", signs=(r"file .*\.(?:keras|h5|hdf5)", r"column \w+\.(?:epoch_)?loss"), complete=_complete)

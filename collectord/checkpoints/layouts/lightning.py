@@ -62,6 +62,7 @@ def record_of(scene: Scene, save: Save) -> Record | None:
     records, key = scene.memory.setdefault("lightning", {}), encodable(part.path)
     identity = list(msgspec.structs.astuple(part.identity))
     if part.is_link or key not in records or records[key][0] != identity:
+        scene.folder.disk.beat()
         inner = [f"/{name}" for name in sorted(scene.contents.get(part.path, ())) if _INNER.fullmatch(name)]
         try:
             with opened_index(scene.folder.disk.absolute(part.path + "".join(inner[:1]))) as (tree, scalar):
