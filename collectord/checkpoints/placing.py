@@ -168,7 +168,7 @@ def _epoch_offset(series: Sequence[Save], numbers: list[Position], unit: str, be
     evaluations, newest = _evaluations(unit, bearings), numbers[-1]
     if (aligned := _aligned(numbers, evaluations)) is not None:
         return aligned
-    if first > 0 and numbers[0] > 0 and progress.unit == unit and newest == progress.total:
+    if first == 1 and numbers[0] > 0 and progress.unit == unit and newest == progress.total:
         return 0
     # By how many epochs the log's last write follows the newest save.
     delay, pace = log.written - series[-1].written, _pace(series)
@@ -184,14 +184,13 @@ def _epoch_offset(series: Sequence[Save], numbers: list[Position], unit: str, be
         return None
     is_intact = series[0].series.key not in bearings.pruned
     is_level = newest == last and (abs(lag) < 0.5 if lag is not None else abs(delay) <= _WRITE_LAG)
-    if first == 0:
-        return 0 if (numbers[0] == 0 and newest <= last) or (is_level and delay <= 0) else None
+    if first != 1:
+        # A log that begins later may count from either.
+        return 0 if (first == numbers[0] == 0 and newest <= last) or (is_level and delay <= 0) else None
     # Saves at 4, 9 and 14 are of the epochs 5, 10 and 15 as often as not.
     if numbers[0] == 0 or (len(numbers) > 1 and math.gcd(*(int(number) + 1 for number in numbers)) > 1):
         return None
-    starts_alike = (
-        is_intact and first == 1 and numbers[:2] == [1, 2] and newest >= max(evaluations, default=last) - is_timed
-    )
+    starts_alike = is_intact and numbers[:2] == [1, 2] and newest >= max(evaluations, default=last) - is_timed
     # With one save there is no pace, and the next row is all that shows that the log has gone on.
     has_gone_on = is_timed if lag is not None else is_intact and len(numbers) == 1 and last - newest == 1 and delay >= 0
     is_periodic = has_gone_on and last != progress.total and 0 < last - newest < math.gcd(*map(int, numbers))

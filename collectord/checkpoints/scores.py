@@ -29,6 +29,7 @@ class Curve(NamedTuple):
     first_row: Position | None = None
     restarts: Sequence[Position] = ()
     last_row: Position | None = None
+    written: float = 0.0
     lines_lost: bool = False
     # Why no position in it can be given to a save.
     doubt: str | None = None
@@ -58,6 +59,7 @@ def score(saves: list[Save], labels: Mapping[str, Label], curve: Curve) -> None:
             doubt = _why_missing(save.at, positions, cadence, curve)
             save.score = ScoreClaim(False, doubt) if doubt else _NONE_DUE
     for series in by_series(saves):
+        _doubt_what_the_log_has_forgotten(series, curve, cadence or positions[0])
         if curve.restarts:
             _drop_scores_of_earlier_attempts(series, curve, metric)
         if all(save.score.value is None for save in series):
@@ -100,13 +102,19 @@ def _why_missing(at: Position, positions: list[Position], cadence: Position | No
     return None
 
 
+def _doubt_what_the_log_has_forgotten(series: Sequence[Save], curve: Curve, cadence: Position) -> None:
+    """A log that was written after a save, and lacks rows that were due before it, has been begun again since."""
+    reach = math.inf if curve.last_row is None else curve.last_row + cadence
+    ahead = max((save.written for save in series if save.at is not None and save.at > reach), default=math.inf)
+    redone_from = min(curve.restarts, default=-math.inf)
+    for save in series if ahead < curve.written - _MTIME_SLACK else ():
+        if save.score.holds and save.at is not None and save.at >= redone_from and save.written <= ahead:
+            save.score = ScoreClaim(False, "it may be from before the run was restarted")
+
+
 def _drop_scores_of_earlier_attempts(series: Sequence[Save], curve: Curve, metric: Metric) -> None:
     """In a stretch that was run twice, the rows are the later attempt's, and a save may be the earlier one's."""
     redone = [save for save in series if save.at is not None and save.at >= min(curve.restarts)]
-    last_row = math.inf if curve.last_row is None else curve.last_row
-    # What the log has not reached again was written before the restart, and so was all that is older.
-    ahead = [save.written for save in redone if save.at is not None and save.at > last_row]
-    before_restart = max(ahead, default=-math.inf) if len(ahead) > 1 or redone[-1:] != series[-1:] else -math.inf
     last_written = {save.number: save.written for save in redone}
     latest, suspects = 0.0, []
     for save in redone:
@@ -117,8 +125,6 @@ def _drop_scores_of_earlier_attempts(series: Sequence[Save], curve: Curve, metri
         if save.written < latest - _MTIME_SLACK or is_replaced:
             suspects.append((save, badness(save.score.value, metric.goal), is_replaced))
             save.score, save.abandoned = _ABANDONED, True
-        elif save.written < before_restart or (save.at == last_row and save.written < max(ahead, default=0)):
-            save.score = ScoreClaim(False, "it may be from before the run was restarted")
     best = min((badness(s.score.value, metric.goal) for s in series if s.score.value is not None), default=math.inf)
     for save, logged, is_replaced in suspects:
         # Copying a folder scrambles times too, so time alone never gives up the best.

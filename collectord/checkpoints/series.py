@@ -42,7 +42,7 @@ def refutation(strand: Strand, others: Sequence[Strand], pruned: Collection[str]
     own = strand.words - words.words_in(declared)
     if marks := own & words.KEPT:
         return f"`{min(marks)}` marks a copy that someone wanted"
-    if re.search(r" \(\d+\)", strand.template):
+    if re.search(r" \((?:\d+|\{n\})\)", strand.template):
         return "its name is one that a file manager gives a copy"
     if strand.layout:
         return None

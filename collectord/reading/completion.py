@@ -65,7 +65,12 @@ def _is_final(save: Save, account: Account, progress: Progress, site: Site) -> b
     said = [label.counters.get(progress.unit)] if save.role == "numbered" else [recorded.get(key) for key in keys]
     if progress.total and any(isinstance(number, int) and number >= progress.total for number in said):
         return save.role == "numbered" or save.resumable
-    return save.role != "temporary" and save.resumable and save.written >= log.written and log.is_evaluated_at_end()
+    return (
+        save.role in ("numbered", "trainer")
+        and save.resumable
+        and save.written >= log.written
+        and log.is_evaluated_at_end()
+    )
 
 
 def _saves_every_step(account: Account) -> bool:

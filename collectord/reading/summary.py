@@ -3,28 +3,24 @@
 import os
 from collections.abc import Sequence
 
-from collectord.checkpoints import scores, stated
-from collectord.checkpoints.placing import Bearings, place
-from collectord.checkpoints.pointers import follow_pointers
 from collectord.config.settings import Recipe
 from collectord.core import metrics
-from collectord.core.metrics import Divergence, Metric, Points
-from collectord.core.names import is_held_out, is_loss, is_measurement
+from collectord.core.metrics import Points
 from collectord.core.params import named_paths
 from collectord.core.progress import pace_of, progress_of, row_spacing
-from collectord.core.runs import Best, Reading
-from collectord.core.series import AFTER_STEP, Position, Series, Streams
+from collectord.core.runs import Reading
+from collectord.core.series import Series, Streams
 from collectord.core.text import excerpt, suggestion
 from collectord.reading.completion import end_of
 from collectord.reading.endings import last_ending
+from collectord.reading.resuming import find_resume_point
+from collectord.reading.scoring import score_saves
 from collectord.reading.sources import Sources
 from collectord.retention.saves import Save
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Account
 
 _MAX_PROBLEMS = 20
-# A rolling checkpoint this much older than a numbered one is left over from something else.
-_ROLLING_LAG = 600.0
 
 
 def summarise(
@@ -47,21 +43,9 @@ def summarise(
     reading.attempts = max(account.attempts, facts.launches, restarts + 1) if reading.started else 0
     reading.job = account.job or sources.job
     points = _measure(reading, recipe, streams, account, disk.problems)
-    offsets: dict[str, int | None] = {}
-    if reading.metric and reading.metric.unit == stated.AXIS.unit:
-        account.unit = stated.AXIS.unit
-        for save in account.saves:
-            save.at = save.number if save.role == "numbered" else None
-    elif site.assembly.labels:
-        bearings = Bearings(site.log, reading.metric, progress, site.layout, site.proofs.offsets, site.proofs.series)
-        account.unit, offsets = place(account.saves, site.assembly.labels, bearings)
-    _score(reading, points, series, site, account, sources)
-    if account.saves:
-        logs = {log.path for log in sources.logs}
-        follow_pointers(account.saves, disk, site.ref.folder, logs, site.assembly.layouts)
-        reading.has_rivals, reading.is_unscorable = site.assembly.has_rivals, _is_unscorable(site, recipe, account)
+    offsets = score_saves(reading, points, series, site, recipe, account, sources)
     reading.end = end_of(reading, account, site)
-    _find_resume_point(reading, site, account)
+    find_resume_point(reading, site, account)
     # An output that is named for its job holds only that job's attempt.
     tails = [
         (sources.tails[log.path], 1 if log.job else reading.attempts)
@@ -123,124 +107,6 @@ def _no_such_metric(wanted: str, streams: Streams) -> str:
     columns = metrics.numeric_columns(streams)
     names = [".".join(pair) for pair in columns] if "." in wanted else [column for _, column in columns]
     return f"the metric {wanted!r} is not in this run's logs.{suggestion(wanted, names)}"
-
-
-def _score(reading: Reading, points: Points, series: Series, site: Site, account: Account, sources: Sources) -> None:
-    metric = reading.metric
-    if reading.divergence and account.unit and reading.divergence.unit != account.unit:
-        reading.divergence = _in_unit(reading.divergence, account.unit, series.streams)
-    if account.saves:
-        curve = scores.Curve(metric, points)
-        if metric:
-            along = [stream.positions for stream in series.streams.values() if stream.axis.unit == metric.unit]
-            # Between kept rows and where the log took up again, rows may be missing.
-            logged = [s.positions for s in sources.series.streams.values() if s.axis.unit == metric.unit]
-            curve = curve._replace(
-                first_row=min(positions[0] for positions in logged or along),
-                last_row=max(positions[-1] for positions in along),
-                restarts=series.restarts.get(metric.unit, []),
-                lines_lost=sources.lines_lost,
-                doubt=_why_unscored(metric, points, site, account.unit)
-                if not site.assembly.labels or sources.is_in_order()
-                else "its logs may be of several trainings",
-            )
-        scores.score(account.saves, site.assembly.labels, curve)
-    if metric and (best := metrics.best_point(points, metric.goal)):
-        reading.best = Best(best[1], best[0], _holder(best, metric, series.streams, account))
-    if reading.divergence and reading.divergence.unit != account.unit:
-        # Nothing then says which of them are from before it.
-        for save in account.saves:
-            save.at = None
-
-
-def _why_unscored(metric: Metric, points: Points, site: Site, checkpoint_unit: str | None) -> str | None:
-    if checkpoint_unit and metric.unit != checkpoint_unit:
-        return f"it is numbered by {checkpoint_unit}, and the metric by {metric.unit}"
-    if metric.unit == stated.AXIS.unit or site.log.streams[metric.stream].axis.column != AFTER_STEP:
-        return None
-    # Evaluations that fall between the logged rows would come at uneven distances from the start.
-    is_even = len(points) > 1 and bool(points[0][0]) and all(at % points[0][0] == 0 for at, _ in points[:-1])
-    is_known = is_even and any(layout.evaluates_after_row for layout in site.assembly.layouts)
-    return None if is_known else "the metric's lines name no step"
-
-
-def _is_unscorable(site: Site, recipe: Recipe, account: Account) -> bool:
-    """Whether it logs only training losses, and nobody ranks by one."""
-    names = [".".join(pair) for pair in site.log.columns]
-    measured = [name for name in names if is_measurement(name)]
-    is_ranked = recipe.metric or account.metric or any(label.scores for label in site.assembly.labels.values())
-    # An earlier attempt may have been validated.
-    logged = site.log.positions.get(account.unit or "", [])
-    places = [save.at for save in account.saves if save.role == "numbered"]
-    is_whole = (
-        not site.log.series.restarts
-        and site.log.ends_with_latest
-        and all(at is None or (logged and logged[0] <= at) for at in places)
-    )
-    is_whole = is_whole and any(at is not None for at in places) and not site.assembly.has_rivals
-    return (
-        is_whole
-        and bool(measured)
-        and all(map(is_loss, measured))
-        and not any(map(is_held_out, names))
-        and not is_ranked
-    )
-
-
-def _in_unit(diverged: Divergence, unit: str, streams: Streams) -> Divergence:
-    """The same place along the checkpoints' axis, if the stream logs both."""
-    stream = next(
-        (s for name, s in streams.items() if diverged.metric.startswith(name + ".") and unit in s.columns),
-        None,
-    )
-    other = dict(stream.points(unit)) if stream else {}
-    if diverged.at not in other:
-        return diverged
-    return Divergence(diverged.metric, diverged.value, unit, other[diverged.at], None)
-
-
-def _holder(best: tuple[Position, float], metric: Metric, streams: Streams, account: Account) -> str | None:
-    whole = [save for save in account.saves if save.whole.holds]
-    exact = [s for s in whole if s.at == best[0] and s.score.value == best[1] and s.role != "temporary"]
-    if exact:
-        return min(exact, key=lambda s: (s.path != account.holds_best, s.role != "numbered", s.path)).path
-    own = metrics.choose_metric(streams, None, None, account.metric, account.goal) if account.metric else None
-    return next((s.path for s in whole if s.path == account.holds_best and s.at is None and own == metric), None)
-
-
-def _find_resume_point(reading: Reading, site: Site, account: Account) -> None:
-    saves = account.saves
-    if not saves:
-        return
-    usable = [save for save in saves if save.whole.holds and save.resumable]
-    numbered = _latest([save for save in usable if save.role == "numbered"]) or _latest(
-        [save for save in usable if save.role == "other"]
-    )
-    rolling = max((save for save in usable if save.role == "trainer"), key=lambda save: save.written, default=None)
-    chosen = rolling if rolling and (not numbered or rolling.written > numbered.written - _ROLLING_LAG) else numbered
-    reading.resume_from = account.resume_from or (chosen.path if chosen else None)
-    latest = _latest([save for save in saves if save.role == "numbered"])
-    if latest:
-        site.inspector.watch(latest)
-    rolling_any = next((s for s in saves if s.role == "trainer" and s.resumable and not s.whole.holds), None)
-    picked = account.trainer_resumes or rolling_any or latest
-    if picked is None or reading.finished:
-        return
-    instead = f"the newest good one is {reading.resume_from}" if reading.resume_from else "there is no good one"
-    if picked.is_broken or picked.whole.health == "short" or picked.role == "temporary":
-        flaw = "temporary" if picked.whole.holds else picked.whole.note
-        reading.cannot_resume = f"the trainer would resume from {picked.path}, which is broken ({flaw}); {instead}"
-    elif picked.whole.holds and not picked.resumable and picked.role == "numbered" and account.trainer_resumes:
-        site.disk.problems.append(
-            f"the trainer would resume from {picked.path}, which has no optimizer state; {instead}"
-        )
-
-
-def _latest(saves: list[Save]) -> Save | None:
-    """The highest of the series that was written last."""
-    last = max(saves, key=lambda save: (save.written, save.number), default=None)
-    series = [save for save in saves if last and save.series.key == last.series.key]
-    return max(series, key=lambda save: (save.number, save.written, save.path), default=None)
 
 
 def _time(reading: Reading, streams: Streams, account: Account, sources: Sources) -> None:

@@ -64,15 +64,14 @@ def _below_the_cut(holdings: Sequence[Holding], policy: Policy, plan: Plan) -> d
     scores = [(holding, badness(value, metric.goal)) for holding, metric, value in entrants]
     worst_kept = sorted(score for _, score in scores)[policy.keep_best_runs - 1]
     reason = f"its run is outside the best {policy.keep_best_runs}"
-    return {holding.run.name: reason for holding, score in scores if score > worst_kept and holding.over.holds}
+    return {holding.run.name: reason for holding, score in scores if score > worst_kept}
 
 
 def _may_rank(holding: Holding) -> bool:
     """A run with nothing left to load takes no other's place."""
     run = holding.run
     has_weights = any(save.role != "temporary" and not save.is_broken for save in holding.saves)
-    is_done = run.state == "done" and run.ended
-    return is_done and has_weights and not run.reading.unreadable and not run.reading.has_rivals
+    return holding.over.holds and has_weights and not run.reading.unreadable and not run.reading.has_rivals
 
 
 class _RunPlan:
