@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from collectord.checkpoints import names, words
 from collectord.checkpoints.layouts.layout import Layout
-from collectord.retention.guards import lineage
+from collectord.core.paths import lineage
 from collectord.retention.saves import Save, by_series
 from collectord.system.disk import Disk, Folder
 

@@ -197,6 +197,8 @@ _command(
     CONFIG,
     DRY_RUN,
     _flag("--list", "Show what is in the trash.", "listing"),
+    click.option("--since", metavar="DURATION", help="All that was removed within this time, such as 12h."),
+    _flag("--all", "All that is in the trash.", "everything"),
 )
 _command(
     collectord,
@@ -207,7 +209,16 @@ _command(
     _targets("[RUN|CHECKPOINT]... [PATH]"),
     CONFIG,
 )
-_command(collectord, "unpin", "pins", "Take pins away.", "unpin 000004", _targets("RUN|CHECKPOINT... [PATH]"), CONFIG)
+_command(
+    collectord,
+    "unpin",
+    "pins",
+    "Take pins away.",
+    "unpin 000004",
+    _targets("[RUN|CHECKPOINT]... [PATH]"),
+    CONFIG,
+    _flag("--all", "Take every pin away.", "everything"),
+)
 _command(
     collectord,
     "verify",

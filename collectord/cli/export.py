@@ -9,6 +9,7 @@ from collectord.core.errors import SettingsError
 from collectord.core.text import counted
 from collectord.session import Session
 from collectord.store.atomic import replacing
+from collectord.sweep.outputs import check_output
 from collectord.sweep.publishing import access_for
 from collectord.sweep.sweep import Sweep
 from collectord.views.export import WRITERS
@@ -19,9 +20,7 @@ def _viewed(session: Session, command: str, target: str) -> Sweep:
     sweep = session.only(command)
     session.views()
     require_metric(sweep)
-    real = os.path.realpath(target)
-    if any(os.path.join(sweep.root, path) == real for run in sweep.runs.values() if (path := run.reading.log_file)):
-        raise SettingsError(f"{target} is one of the sweep's logs; choose another --output")
+    check_output(target, sweep)
     return sweep
 
 

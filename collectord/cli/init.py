@@ -12,6 +12,7 @@ from collectord.core.series import streams_of
 from collectord.core.text import counted, one_line, printable
 from collectord.core.units import format_size
 from collectord.store.atomic import Access, replacing
+from collectord.sweep.outputs import check_output
 from collectord.sweep.refresh import NoRuns
 from collectord.sweep.sweep import Sweep
 
@@ -76,6 +77,8 @@ def _detected(sweep: Sweep) -> tuple[str, str]:
 def init(path: str | None, output: str, force: bool) -> None:
     if output != "-" and os.path.lexists(output) and not force:
         raise CollectordError(f"{output} exists already; add --force to replace it")
+    if output != "-":
+        check_output(output)
     with opened(path=path or ".") as session:
         sweep = session.sweeps[0]
         try:

@@ -7,9 +7,10 @@ from collectord.cli import output
 from collectord.cli.opening import opened
 from collectord.cli.targets import NoSuchRun, relative, run_named, split
 from collectord.core.errors import CollectordError, SettingsError
+from collectord.core.paths import is_within
 from collectord.core.text import suggestion
-from collectord.retention.guards import is_within
-from collectord.store.pins import load_pins, save_pins
+from collectord.store.journal import Journal
+from collectord.sweep.pinning import change_pins, current_pins, idle_pins
 from collectord.sweep.sweep import Sweep
 
 
@@ -17,17 +18,29 @@ def pin(words: Sequence[str], config: str | None) -> None:
     path, names = split(words, config)
     with opened(path=path, config=config) as session:
         sweeps = session.views()
+        if path and not names and not config and list(sweeps[0].folders().names) == [""]:
+            # The folder is one run, so it is what was to be pinned.
+            names = list(sweeps[0].runs)
         for sweep, target in [_pinnable(sweeps, word) for word in names]:
             if sweep.state.is_foreign:
                 raise CollectordError(
                     f"{sweep.root}/.collectord is not yours to write to, so a pin would protect nothing"
                 )
             with sweep.locked(on_wait=output.warn):
-                save_pins(sweep.state, {*load_pins(sweep.state), target})
+                change_pins(sweep, add=[target])
             output.say(f"pinned {target}")
         for sweep in () if names else sweeps:
-            for target in sorted(load_pins(sweep.state)):
+            pins = current_pins(sweep, Journal(sweep.state))
+            for target in pins.pins:
                 output.say(target if len(sweeps) == 1 else f"{sweep.settings.path}/{target}")
+            for warning in idle_pins(sweep, pins):
+                output.warn(warning)
+            if path and not pins.pins:
+                output.warn(f"{path} was taken for a sweep, which has no pins. To pin one of its runs, name that too.")
+
+
+def _pins(sweep: Sweep) -> list[str]:
+    return current_pins(sweep, Journal(sweep.state)).pins
 
 
 def _pinnable(sweeps: Sequence[Sweep], word: str) -> tuple[Sweep, str]:
@@ -51,27 +64,33 @@ def _pinnable(sweeps: Sequence[Sweep], word: str) -> tuple[Sweep, str]:
     return found[0]
 
 
-def unpin(words: Sequence[str], config: str | None) -> None:
-    path, names = split(words, config, needs_target=True)
-    if not names:
-        raise SettingsError("name a run or a checkpoint; `collectord pin` lists the pins")
+def unpin(words: Sequence[str], config: str | None, everything: bool) -> None:
+    path, names = split(words, config, needs_target=not everything)
+    if bool(names) == everything:
+        raise SettingsError("name a run or a checkpoint, or give --all; `collectord pin` lists the pins")
     with opened(path=path, config=config) as session:
         sweeps = session.views()
-        for word in names:
-            found = {sweep: pins for sweep in sweeps if (pins := _pins_of(sweep, word))}
-            if len(found) != 1:
-                known = [target for sweep in sweeps for target in load_pins(sweep.state)]
-                hint = " Several sweeps have it; add the PATH of one." if found else suggestion(word, known)
-                raise SettingsError(f"{word!r} is not one of the pins.{hint} Pins in sweep.toml are changed there.")
-            ((sweep, pins),) = found.items()
-            with sweep.locked(on_wait=output.warn):
-                save_pins(sweep.state, load_pins(sweep.state) - pins)
+        chosen = [_pinned(sweeps, word) for word in names] or [(sweep, set(_pins(sweep))) for sweep in sweeps]
+        for sweep, pins in chosen:
+            if pins:
+                with sweep.locked(on_wait=output.warn):
+                    change_pins(sweep, remove=pins)
             for target in sorted(pins):
                 output.say(f"unpinned {target}")
+
+
+def _pinned(sweeps: Sequence[Sweep], word: str) -> tuple[Sweep, set[str]]:
+    found = [(sweep, pins) for sweep in sweeps if (pins := _pins_of(sweep, word))]
+    if len(found) != 1:
+        known = [target for sweep in sweeps for target in _pins(sweep)]
+        hint = " Several sweeps have it; add the PATH of one." if found else suggestion(word, known)
+        raise SettingsError(f"{word!r} is not one of the pins.{hint} Pins in sweep.toml are changed there.")
+    return found[0]
 
 
 def _pins_of(sweep: Sweep, word: str) -> set[str]:
     """Naming a run also takes the pins off its checkpoints."""
     forms = relative(sweep, word)
+    forms += [name for folder, name in sweep.folders().names.items() if (folder or ".") in forms]
     forms += [path for name in list(forms) if name in sweep.runs for path in sweep.checkpoint_paths(name)]
-    return {target for target in load_pins(sweep.state) if any(is_within(target, form) for form in forms)}
+    return {target for target in _pins(sweep) if any(is_within(target, form) for form in forms)}

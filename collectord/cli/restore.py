@@ -3,19 +3,22 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from collectord.cli import output
 from collectord.cli.opening import opened
 from collectord.cli.targets import relative, split
 from collectord.core.errors import CollectordError, SettingsError
+from collectord.core.paths import is_within
 from collectord.core.text import counted, suggestion
-from collectord.core.units import format_size
+from collectord.core.units import format_size, parse_duration
 from collectord.cycle import make_pass
 from collectord.pruning import restoring
-from collectord.pruning.removal import Trash
-from collectord.retention.guards import is_within
+from collectord.pruning.strays import recovered
 from collectord.session import Session
 from collectord.store.journal import Record
+from collectord.sweep.pinning import change_pins, current_pins
+from collectord.sweep.retaining import trash_of
 from collectord.sweep.services import Request
 from collectord.sweep.sweep import Sweep
 from collectord.views.lines import Column, table
@@ -23,26 +26,46 @@ from collectord.views.lines import Column, table
 Items = dict[Sweep, list[Record]]
 
 
-def restore(words: Sequence[str], config: str | None, dry_run: bool, listing: bool) -> int:
+def restore(
+    words: Sequence[str], config: str | None, dry_run: bool, listing: bool, since: str | None, everything: bool
+) -> int:
     path, names = split(words, config)
+    try:
+        earliest = time.time() - parse_duration(since) if since else 0.0
+    except ValueError as error:
+        raise SettingsError(f"--since: {error}") from None
     with opened(path=path, config=config) as session:
-        waiting: Items = {}
-        for sweep in session.sweeps:
-            sweep.locate()
-            waiting[sweep] = Trash(sweep.state).items()
+        waiting = {
+            sweep: [item for item in _items(session, sweep) if item.time >= earliest] for sweep in session.sweeps
+        }
         if not any(waiting.values()) and (listing or not names):
-            output.say("The trash is empty.")
+            output.say(f"Nothing from the last {since} is in the trash." if since else "The trash is empty.")
             return 0
-        chosen = _named(waiting, names) if names else waiting if listing else _last_prune(waiting)
+        chosen = (
+            _named(waiting, names) if names else waiting if listing or since or everything else _last_prune(waiting)
+        )
         if listing or dry_run:
             _list([item for items in chosen.values() for item in items])
             return 0
         return max(_restore(session, sweep, items) for sweep, items in chosen.items() if items)
 
 
+def _items(session: Session, sweep: Sweep) -> list[Record]:
+    """The runs are looked for first, since they may have been renamed. Without any, the trash is still there."""
+    session.adopt_recipe(sweep)
+    with suppress(CollectordError, OSError):
+        make_pass(sweep, session.services, Request(publish=False, save=False, ask_slurm=False))
+    trash = trash_of(sweep)
+    return [*recovered(trash, sweep.root, sweep.holdings()), *trash.items()]
+
+
 def _last_prune(waiting: Items) -> Items:
+    """One command's removals, in all its sweeps."""
     sweep = max((sweep for sweep in waiting if waiting[sweep]), key=lambda sweep: waiting[sweep][-1].time)
-    return {sweep: [item for item in waiting[sweep] if item.batch == waiting[sweep][-1].batch]}
+    last = waiting[sweep][-1]
+    if last.command:
+        return {sweep: [item for item in items if item.command == last.command] for sweep, items in waiting.items()}
+    return {sweep: [item for item in waiting[sweep] if item.batch == last.batch]}
 
 
 def _named(waiting: Items, words: Sequence[str]) -> Items:
@@ -91,18 +114,21 @@ def _list(items: Sequence[Record]) -> None:
 def _restore(session: Session, sweep: Sweep, items: Sequence[Record]) -> int:
     restored = []
     with sweep.locked(on_wait=output.warn):
-        for item, failure in restoring.restore(sweep.state, Trash(sweep.state), items):
+        trash = trash_of(sweep)
+        pins = current_pins(sweep, trash.journal).pins
+        for item, failure, is_pinned in restoring.restore(trash, items, pins, partial(change_pins, sweep)):
             if failure:
                 output.warn(f"{item.path} was not restored: {failure}")
-            else:
-                restored.append(item)
-                output.say(f"restored {item.path}")
+                continue
+            restored.append(item)
+            output.say(f"restored {item.path}")
+            if not is_pinned:
+                output.warn(f"there is no room to pin {item.path}, so the next prune may take it again")
         # The checkpoints are back whether or not sweep.json can be brought up to date.
         with suppress(CollectordError, OSError):
-            session.adopt_recipe(sweep)
             make_pass(sweep, session.services, Request(thorough=True))
     output.say(
-        f"Restored and pinned {counted(len(restored), 'checkpoint')} "
+        f"Restored and pinned {counted(len({item.save for item in restored}), 'checkpoint')} "
         f"({format_size(sum(item.size for item in restored))})."
     )
     return int(len(restored) < len(items))

@@ -7,8 +7,8 @@ from typing import Any
 
 from collectord.config.select import DEFAULT_FILE, expanded, select
 from collectord.core.errors import CollectordError, SettingsError
+from collectord.core.paths import is_within, lineage
 from collectord.core.text import suggestion
-from collectord.retention.guards import is_within, lineage
 from collectord.store.state import STATE_NAME
 from collectord.sweep.sweep import Sweep
 
@@ -18,14 +18,26 @@ class NoSuchRun(SettingsError):
 
 
 def _was_collected(folder: str) -> bool:
-    return any(os.path.exists(os.path.join(folder, name)) for name in (STATE_NAME, "sweep.json"))
+    """A command that only looks may leave its cursors in a folder, which does not make a sweep of it."""
+    return any(
+        os.path.exists(f"{folder}/{name}")
+        for name in ("sweep.json", f"{STATE_NAME}/journal.jsonl", f"{STATE_NAME}/pins.json")
+    )
 
 
 def split(words: Sequence[str], config: str | None, needs_target: bool = False) -> tuple[str | None, list[str]]:
     """The sweep's PATH, if one of the words is that, and the other words."""
     is_in_sweep = bool(config) or os.path.exists(DEFAULT_FILE) or _was_collected(".")
-    if config:
+    roots = set()
+    if config or (len(words) == 1 and is_in_sweep and os.path.isdir(words[0])):
         roots = {os.path.realpath(sweep.path) for sweep in expanded(select(config=config).sweeps)}
+    # One folder inside the sweep at hand is a run of it, even if it was once collected by itself.
+    if (
+        len(words) == 1
+        and os.path.realpath(words[0]) not in roots
+        and any(is_within(os.path.realpath(words[0]), root) for root in roots)
+    ):
+        return None, list(words)
     for index in (-1, 0) if words else ():
         word, others = words[index], list(words[:-1] if index else words[1:])
         real = os.path.realpath(word)

@@ -90,11 +90,12 @@ def verify(words: Sequence[str], as_json: bool, **options: Any) -> int:
 
 def slim(words: Sequence[str], dry_run: bool, **options: Any) -> int:
     count = saved = originals = 0
+    how = Pruning(dry_run)
     with _chosen("slim", words, options) as (session, chosen):
         for sweep, names in chosen.items():
             with sweep.locked(on_wait=output.warn):
                 _record(session, sweep, Request(publish=not dry_run))
-                prospect = retaining.plan(sweep, Pruning(dry_run), None, session.claims_on(sweep))
+                prospect = retaining.plan(sweep, how, None, session.claims_on(sweep), for_slim=True)
                 for item in sorted(
                     slimming.slim(prospect, names, session.services.executor, dry_run),
                     key=lambda item: item.checkpoint.path,

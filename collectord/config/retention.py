@@ -23,6 +23,7 @@ def read_policy(table: Table, resolve: Callable[[str], str]) -> Policy:
             max_bytes=table.size("max_bytes"),
             min_free=table.size("min_free"),
             pins=table.texts("pin"),
+            pins_from=resolve("."),
             min_age=table.duration("min_age"),
             trash_for=table.duration("trash_for"),
             verify=table.choice("verify", ("structure", "weights")),

@@ -100,6 +100,8 @@ class Reading(Struct, array_like=True, gc=False):
     # Paths that its parameters name, and the real paths that links in its folders point to.
     references: tuple[str, ...] = ()
     link_targets: tuple[str, ...] = ()
+    # Copies that a killed `slim` has left.
+    drafts: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     # Why its files could not be read in full.
     unreadable: str | None = None

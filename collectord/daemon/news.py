@@ -4,9 +4,9 @@ import os
 import threading
 from collections.abc import Callable
 
+from collectord.core.paths import lineage
 from collectord.daemon.timetable import RUNS_PER_SECOND
 from collectord.daemon.watcher import Watcher
-from collectord.retention.guards import lineage
 from collectord.store.state import STATE_NAME
 from collectord.sweep.sweep import Sweep
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -15,8 +15,8 @@ from collectord.retention.claims import whole_claim
 from collectord.retention.plan import Holding, Plan, Surroundings, Trashed
 from collectord.retention.planner import plan_retention
 from collectord.retention.policy import Policy
+from collectord.retention.references import Reference
 from collectord.retention.saves import Checkpoint
-from collectord.store.pins import load_pins
 from collectord.store.state import StateFolder
 
 
@@ -24,8 +24,10 @@ from collectord.store.state import StateFolder
 class Neighbours:
     """What the other sweeps of one settings file need from this one."""
 
-    references: list[tuple[str, str]] = field(default_factory=list)
+    references: list[Reference] = field(default_factory=list)
     link_targets: set[str] = field(default_factory=set)
+    # The pins of the settings that may match there: all that it has, until a plan has shown which do.
+    pins: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -39,13 +41,15 @@ class Prospect:
 
 def trashed(trash: Trash) -> list[Trashed]:
     items = []
-    for record in trash.items():
+    for record in filter(trash.may_purge, trash.items()):
         with suppress(FileNotFoundError):
             items.append(Trashed(record.id, record.path, record.time, storage_at(trash.path_of(record)), record.save))
     return items
 
 
-def surroundings(state: StateFolder, trash: Trash, policy: Policy, neighbours: Neighbours) -> Surroundings:
+def surroundings(
+    state: StateFolder, trash: Trash, policy: Policy, neighbours: Neighbours, pins: Iterable[str]
+) -> Surroundings:
     free = {}
     if policy.min_free is not None:
         import psutil
@@ -56,7 +60,7 @@ def surroundings(state: StateFolder, trash: Trash, policy: Policy, neighbours: N
     return Surroundings(
         time.time(),
         state.root,
-        load_pins(state),
+        frozenset(pins),
         trashed(trash),
         free,
         neighbours.references,

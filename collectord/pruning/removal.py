@@ -10,18 +10,21 @@ import secrets
 import shutil
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import msgspec
 
+from collectord.checkpoints.files.torch_zip import is_slim_copy
 from collectord.checkpoints.folders import contents, identify, identity_of
 from collectord.core.errors import CollectordError
-from collectord.retention.guards import is_within
+from collectord.core.paths import is_within
 from collectord.retention.plan import Storage
 from collectord.retention.saves import Checkpoint, Identity
+from collectord.store.anchors import Anchor, RunFolders, moved_path
 from collectord.store.atomic import NO_SPACE, WriteError
-from collectord.store.journal import TRASH, Journal, Record
+from collectord.store.journal import NAME_LENGTH, TRASH, Journal, Record
+from collectord.store.origin import is_same, origin_of
 from collectord.store.state import StateFolder
 
 BESIDE = ".collectord-trash"
@@ -74,14 +77,67 @@ def _freed_by_removing(path: str) -> int:
 
 
 class Trash:
-    def __init__(self, state: StateFolder, allow: Sequence[str] = ()) -> None:
+    """One sweep's trash. Whatever it removes, empties or restores lies in the sweep or where the settings allow."""
+
+    def __init__(
+        self,
+        state: StateFolder,
+        folders: RunFolders,
+        allow: Sequence[str] = (),
+        anchor: Callable[[str], Anchor | None] = lambda path: None,
+        command: str = "",
+    ) -> None:
+        """`anchor` gives that of the run which a path lies in."""
         self.journal = Journal(state)
         self._root, self._places = state.root, (state.root, *allow)
+        self._folders, self._anchor, self._command = folders, anchor, command
         self._own = os.path.join(os.path.realpath(state.path), TRASH)
         self._batch = self._next_id = self.journal.next_id
+        self._real_folders: dict[str, str] = {}
 
     def _folder_of(self, record: Record) -> str:
-        return record.folder or os.path.normpath(os.path.join(self._root, os.path.dirname(record.path)))
+        """Where its path leads now. What the journal says of that is from before any move or copy of the sweep."""
+        lexical = os.path.normpath(os.path.join(self._root, os.path.dirname(record.path)))
+        if lexical not in self._real_folders:
+            self._real_folders[lexical] = os.path.realpath(lexical)
+        real = self._real_folders[lexical]
+        is_ours = (
+            record.anchor is not None and is_same(record.anchor.sweep, origin_of(self._root))
+            if record.folder
+            else False
+        )
+        if is_ours and record.beside and not os.path.isdir(real):
+            return record.folder
+        return real if record.folder or self._may_touch(real) else lexical
+
+    def _may_touch(self, folder: str) -> bool:
+        return any(is_within(folder, place) for place in self._places)
+
+    def may_purge(self, record: Record) -> bool:
+        return not record.beside or self._may_touch(self._folder_of(record))
+
+    def _as_of_now(self, record: Record) -> Record:
+        """With the names that its run has now."""
+        anchor = record.anchor
+        found = self._folders.find(anchor) if anchor else []
+        if anchor is None or len(found) > 1 or not (found or self._folders.is_remade(anchor)):
+            return record
+        if not found and record.beside:
+            return record
+        # It does not belong in another run that has only taken its run's name.
+        folder = found[0] if found else f"{anchor.folder}-restored"
+        path, run = moved_path(record.path, anchor.folder, folder), self._folders.names.get(folder, record.run)
+        return (
+            record if (path, run) == (record.path, record.run) else msgspec.structs.replace(record, path=path, run=run)
+        )
+
+    def _is_the_originals(self, record: Record) -> bool:
+        """Whether this is a copy of the sweep that trashed it, with a link to the same folder."""
+        if not record.sweep or record.anchor is None or is_same(record.anchor.sweep, origin_of(self._root)):
+            return False
+        return not is_within(self._folder_of(record), self._root) and is_same(
+            record.anchor.sweep, origin_of(record.sweep)
+        )
 
     def _trash_of(self, record: Record) -> str:
         return os.path.join(self._folder_of(record), BESIDE) if record.beside else self._own
@@ -89,32 +145,40 @@ class Trash:
     def path_of(self, record: Record) -> str:
         return os.path.join(self._trash_of(record), record.name)
 
+    def own_path(self, name: str) -> str:
+        return os.path.join(self._own, name)
+
     def items(self) -> list[Record]:
         """What is in the trash now, oldest first."""
         closed = {record.id for record in self.journal.records if record.op in ("purge", "delete")}
         moved = {
-            record.id: record
+            record.id: self._as_of_now(record)
             for record in self.journal.records
             if record.op in ("trash", "slim") and record.id not in closed
         }
-        names = {folder: self._names(folder) for folder in set(map(self._trash_of, moved.values()))}
-        return [record for record in moved.values() if record.name in names[self._trash_of(record)]]
+        names = {folder: self.names_in(folder) for folder in set(map(self._trash_of, moved.values()))}
+        return [
+            record
+            for record in moved.values()
+            if record.name in names[self._trash_of(record)] and not self._is_the_originals(record)
+        ]
 
     @staticmethod
-    def _names(folder: str) -> set[str]:
+    def names_in(folder: str) -> set[str]:
         return set(os.listdir(folder)) if os.path.isdir(folder) and not os.path.islink(folder) else set()
 
     def strays(self) -> list[str]:
         """Files in the trash that the journal does not know. They are never touched."""
         known = {record.name for record in self.journal.records}
-        return sorted(name for name in self._names(self._own) - known if not name.endswith(_GONE))
+        return sorted(name for name in self.names_in(self._own) - known if not name.endswith(_GONE))
 
     def announce(self, run: str, path: str, size: int, reason: str, for_good: bool = False) -> Record:
         """The record for a removal, not yet written."""
         lexical = os.path.normpath(os.path.join(self._root, os.path.dirname(path)))
         folder = os.path.realpath(os.path.join(self._root, os.path.dirname(path)))
-        if not any(is_within(folder, place) for place in self._places):
+        if not self._may_touch(folder):
             raise Changed("it now lies outside the sweep")
+        self._real_folders[lexical] = folder
         identifier, self._next_id = self._next_id, self._next_id + 1
         return Record(
             "delete" if for_good else "trash",
@@ -125,9 +189,12 @@ class Trash:
             size,
             reason,
             self._batch,
-            name=f"{identifier}-{secrets.token_hex(3)}-{os.path.basename(path)[-48:]}",
+            name=f"{identifier}-{secrets.token_hex(3)}-{os.path.basename(path)[-NAME_LENGTH:]}",
             folder="" if folder == lexical else folder,
             beside=os.stat(folder).st_dev != os.stat(os.path.dirname(self._own)).st_dev,
+            command=self._command,
+            anchor=self._anchor(path),
+            sweep="" if is_within(folder, self._root) else self._root,
         )
 
     def write(self, records: Sequence[Record]) -> bool:
@@ -167,8 +234,7 @@ class Trash:
                     os.rename(name, record.name + _GONE, src_dir_fd=source, dst_dir_fd=trash)
                 place, gone = self._own, record.name + _GONE
             except OSError:
-                place, gone = folder, f".{record.name}{_GONE}"
-                os.rename(name, gone, src_dir_fd=source, dst_dir_fd=source)
+                place, gone = folder, _renamed(source, name, f".{record.name}{_GONE}")
         with _opened(place) as holder:
             shutil.rmtree(gone, dir_fd=holder)
         return freed
@@ -187,11 +253,12 @@ class Trash:
 
     def purge(self, record: Record, reason: str) -> int:
         """Empty one item from the trash. Returns the bytes that are freed."""
+        if not self.may_purge(record):
+            raise Changed(f"{self._trash_of(record)} lies outside the sweep; see the `allow` setting")
         freed = _freed_by_removing(self.path_of(record))
         with _opened(self._trash_of(record)) as trash:
             if stat.S_ISDIR(os.lstat(record.name, dir_fd=trash).st_mode):
-                os.rename(record.name, record.name + _GONE, src_dir_fd=trash, dst_dir_fd=trash)
-                shutil.rmtree(record.name + _GONE, dir_fd=trash)
+                shutil.rmtree(_renamed(trash, record.name, record.name + _GONE), dir_fd=trash)
             else:
                 os.unlink(record.name, dir_fd=trash)
         self.write([Record("purge", record.id, time.time(), record.run, record.path, record.size, reason)])
@@ -201,9 +268,9 @@ class Trash:
         """Finish what a busy folder or a crash left half removed, and set the journal's space aside again."""
         for folder in {
             self._own,
-            *(self._trash_of(record) for record in self.journal.records if record.beside),
+            *(self._trash_of(record) for record in self.journal.records if record.beside and self.may_purge(record)),
         }:
-            for name in self._names(folder):
+            for name in self.names_in(folder):
                 if name.endswith(_GONE):
                     with suppress(OSError), _opened(folder) as trash:
                         shutil.rmtree(name, dir_fd=trash)
@@ -229,16 +296,29 @@ class Trash:
                 self._move_in(record, folder, name)
             os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
 
-    def discard_draft(self, checkpoint: Checkpoint, draft: str) -> None:
-        with (
-            suppress(OSError),
-            _opened(os.path.realpath(os.path.join(self._root, os.path.dirname(checkpoint.path)))) as folder,
-        ):
-            os.unlink(draft, dir_fd=folder)
+    def discard_draft(self, path: str) -> None:
+        """If a crash came after its original had gone to the trash, that comes back first."""
+        folder = os.path.dirname(path)
+        with suppress(OSError, CollectordError):
+            if not os.path.lexists(f"{self._root}/{path}") or not self._may_touch(
+                os.path.realpath(f"{self._root}/{folder}")
+            ):
+                return
+            last = next((item for item in reversed(self.items()) if os.path.dirname(item.path) == folder), None)
+            if last and last.op == "slim" and not os.path.lexists(f"{self._root}/{last.path}"):
+                self.restore(last)
+            with _opened(os.path.realpath(f"{self._root}/{folder}")) as holder:
+                os.unlink(os.path.basename(path), dir_fd=holder)
 
-    def restore(self, record: Record) -> None:
-        """Overwrites nothing, except the slimmed file that took this one's place."""
-        name = os.path.basename(record.path)
+    def restore(self, record: Record, pin: str = "") -> bool:
+        """Overwrites nothing, except the slimmed file that took this one's place. False if the journal had no room."""
+        name, is_noted = os.path.basename(record.path), False
+        if (
+            record.folder
+            and not self._may_touch(self._folder_of(record))
+            and not os.path.isdir(self._folder_of(record))
+        ):
+            raise Changed(f"the link on the way to it leads to {self._folder_of(record)}, which is not there")
         with (
             _opened(self._trash_of(record)) as trash,
             _opened(self._folder_of(record), create=True) as folder,
@@ -249,15 +329,36 @@ class Trash:
             except FileNotFoundError:
                 present = None
             is_back = present is not None and os.path.samestat(present, own)
-            if present and not is_back and (present.st_size, present.st_mtime_ns) != record.replacement:
+            if present and not is_back and not self._is_its_slim_copy(record, present):
                 raise Changed(f"something else is at {record.path} now; move it away first")
             # The trash itself says whether this happened, so a full journal does not stand in the way.
             with suppress(WriteError):
-                self.journal.append([Record("restore", record.id, time.time(), record.run, record.path, record.size)])
+                note = Record("restore", record.id, time.time(), record.run, record.path, record.size, pin=pin)
+                self.journal.append([msgspec.structs.replace(note, anchor=self._anchor(pin) if pin else None)])
+                is_noted = True
             if is_back or (present is None and _linked(record.name, trash, name, folder)):
                 os.unlink(record.name, dir_fd=trash)
             else:
                 os.rename(record.name, name, src_dir_fd=trash, dst_dir_fd=folder)
+        return is_noted
+
+    def _is_its_slim_copy(self, record: Record, present: os.stat_result) -> bool:
+        """A copy of the sweep may have other times, and then the tensors decide."""
+        if record.replacement is None or present.st_size != record.replacement[0]:
+            return False
+        path = os.path.join(self._folder_of(record), os.path.basename(record.path))
+        return present.st_mtime_ns == record.replacement[1] or is_slim_copy(path, self.path_of(record))
+
+
+def _renamed(folder: int, name: str, new_name: str) -> str:
+    """The name that it has afterwards. Over a quota a rename may fail where deleting does not."""
+    try:
+        os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=folder)
+    except OSError as error:
+        if error.errno not in NO_SPACE:
+            raise
+        return name
+    return new_name
 
 
 def _linked(source: str, source_folder: int, name: str, folder: int) -> bool:

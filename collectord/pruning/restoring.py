@@ -1,30 +1,47 @@
 """Bringing checkpoints back from the trash."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from collectord.core.errors import CollectordError, describe
 from collectord.pruning.removal import Trash
+from collectord.store.atomic import WriteError
 from collectord.store.journal import Record
-from collectord.store.pins import load_pins, save_pins
-from collectord.store.state import StateFolder
+
+# Adds the first pins, and takes away the second.
+ChangePins = Callable[[Collection[str], Collection[str]], None]
 
 
-def restore(state: StateFolder, trash: Trash, items: Sequence[Record]) -> Iterator[tuple[Record, str | None]]:
-    """Each item, with why it could not be restored. The newest goes first: it may hold the older one's place."""
-    before = load_pins(state)
-    # Pin first, or a crash could leave a restored checkpoint for the next pass to remove again.
+class Restored(NamedTuple):
+    item: Record
+    failure: str | None = None
+    is_pinned: bool = True
+
+
+def restore(trash: Trash, items: Sequence[Record], before: Collection[str], change: ChangePins) -> Iterator[Restored]:
+    """`before` holds the pins that there are. The newest goes first: it may hold the older one's place."""
     pins = {item.path: _checkpoint_of(item) for item in items}
-    save_pins(state, {*before, *pins.values()})
+    try:
+        # Pin first, or a crash could leave a restored checkpoint for the next pass to remove again.
+        change(set(pins.values()), ())
+        are_pinned = True
+    except WriteError as error:
+        if not error.no_space:
+            raise
+        are_pinned = False
     restored = set()
     for item in sorted(items, key=lambda item: -item.id):
         try:
-            trash.restore(item)
+            # The journal has room set aside, so it can hold the pin until there is space again.
+            is_noted = trash.restore(item, pin="" if are_pinned else pins[item.path])
             restored.add(pins[item.path])
-            yield item, None
+            yield Restored(item, is_pinned=are_pinned or is_noted)
         except (OSError, CollectordError) as error:
-            yield item, describe(error)
-    if restored != set(pins.values()):
-        save_pins(state, {*before, *restored})
+            yield Restored(item, describe(error))
+    if are_pinned and (unused := set(pins.values()) - restored - set(before)):
+        with suppress(WriteError):
+            change((), unused)
 
 
 def _checkpoint_of(item: Record) -> str:

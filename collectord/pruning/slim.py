@@ -17,6 +17,7 @@ from collectord.retention.guards import Interests, unfitness
 from collectord.retention.plan import Surroundings, Verdict
 from collectord.retention.policy import Policy
 from collectord.retention.saves import Checkpoint
+from collectord.store.state import DRAFT
 
 _OPTIMIZER_FILE = re.compile(r"optimizer(?:_\d+)?\.(?:pt|bin)")
 
@@ -31,7 +32,11 @@ class Slimmed(NamedTuple):
 
 
 def _draft_name(checkpoint: Checkpoint) -> str:
-    return f".collectord-slim-{checkpoint.identity.inode}"
+    return f"{DRAFT}{checkpoint.identity.inode}"
+
+
+def _draft_path(checkpoint: Checkpoint) -> str:
+    return os.path.join(os.path.dirname(checkpoint.path), _draft_name(checkpoint))
 
 
 def _prepare(task: tuple[str, str, Checkpoint]) -> int | str:
@@ -45,7 +50,7 @@ def _prepare(task: tuple[str, str, Checkpoint]) -> int | str:
     try:
         if checkpoint.is_folder:
             return find_flaw(path, beat) or 0
-        return write_slim_copy(path, os.path.join(os.path.dirname(path), _draft_name(checkpoint)), beat)
+        return write_slim_copy(path, f"{root}/{_draft_path(checkpoint)}", beat)
     except Unsupported as error:
         return str(error)
 
@@ -95,12 +100,12 @@ def slim(prospect: Prospect, names: set[str], executor: Executor, dry_run: bool)
             if refusal or dry_run:
                 yield Slimmed(verdict.run, checkpoint, refusal=refusal)
             else:
-                trash.discard_draft(checkpoint, _draft_name(checkpoint))
+                trash.discard_draft(_draft_path(checkpoint))
                 tasks.append((world.root, verdict.run, checkpoint))
     try:
         for (_, run, checkpoint), result in executor.map(_prepare, tasks):
             if isinstance(result, Lost | str):
-                trash.discard_draft(checkpoint, _draft_name(checkpoint))
+                trash.discard_draft(_draft_path(checkpoint))
                 yield Slimmed(
                     run,
                     checkpoint,
@@ -114,7 +119,7 @@ def slim(prospect: Prospect, names: set[str], executor: Executor, dry_run: bool)
                 yield Slimmed(run, checkpoint, refusal=describe(error), failed=True)
     finally:
         for _, _, checkpoint in tasks:
-            trash.discard_draft(checkpoint, _draft_name(checkpoint))
+            trash.discard_draft(_draft_path(checkpoint))
 
 
 def _finish(run: str, checkpoint: Checkpoint, size: int, root: str, trash: Trash) -> int:

@@ -10,10 +10,10 @@ from collectord.checkpoints.pointers import noted_paths
 from collectord.checkpoints.search import REPOSITORY, STORE, candidates
 from collectord.config.settings import Recipe
 from collectord.core.errors import CollectordError, SettingsError
+from collectord.core.paths import is_within
 from collectord.core.runs import RunRef
 from collectord.core.text import suggestion
 from collectord.reading.loose_logs import file_run, separate_runs, with_strays
-from collectord.retention.guards import is_within
 from collectord.store.cursors import Census
 from collectord.system.disk import Disk, Folder
 from collectord.trainers import all_trainers

@@ -23,10 +23,10 @@ from collectord.reading.worker import beat
 from collectord.store import codec
 from collectord.store.inventory import Inventory
 from collectord.store.kept import encode_kept
+from collectord.store.origin import Home, origin_of
 from collectord.store.proofs import Proofs
 from collectord.store.sweep_file import unpack_entry
 from collectord.system.disk import Disk
-from collectord.system.origin import Home, origin_of
 from collectord.trainers import all_trainers, recognise
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Account, Trainer
@@ -106,6 +106,14 @@ def _proofs(
         Proofs((home.sweep, home.run), series, old.offsets | offsets, metric, old.stated, final_save)
         if series or final_save
         else None
+    )
+
+
+def logs_in(cursors: bytes) -> list[str]:
+    """The paths that a reading took rows or errors from."""
+    memory = codec.decode(cursors, _Memory) if cursors else None
+    return (
+        [*(path for path, cursor in memory.cursors.items() if cursor.records.tables), *memory.tails] if memory else []
     )
 
 

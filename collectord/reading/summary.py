@@ -17,6 +17,7 @@ from collectord.reading.resuming import find_resume_point
 from collectord.reading.scoring import score_saves
 from collectord.reading.sources import Sources
 from collectord.retention.saves import Save
+from collectord.store.state import DRAFT
 from collectord.trainers.kit.site import Site
 from collectord.trainers.kit.trainer import Account
 
@@ -57,6 +58,9 @@ def summarise(
         _time(reading, streams, account, sources)
     reading.references = named_paths(account.params) if account.references is None else account.references
     reading.link_targets = _link_targets(site, account.saves)
+    reading.drafts = (
+        tuple(f / name for f in disk.listed() for name in f.files if name.startswith(DRAFT)) if account.saves else ()
+    )
     reading.checkpoint_bytes = sum(
         {(c.device, c.identity.inode): c.size for save in account.saves for c in save.parts if not c.is_link}.values()
     )

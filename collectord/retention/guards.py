@@ -2,28 +2,19 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import translate
 
+from collectord.core.paths import is_within, lineage
 from collectord.core.units import format_duration
 from collectord.retention.plan import Holding, Surroundings, Verdict
 from collectord.retention.policy import Kept, Policy, newest
+from collectord.retention.references import Namers, references_of
 from collectord.retention.saves import Checkpoint, Save
 
 
 def real_path(checkpoint: Checkpoint, root: str) -> str:
     return checkpoint.real or f"{root}/{checkpoint.path}"
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
-def lineage(path: str) -> Iterator[str]:
-    """A path and the folders above it."""
-    while path.strip("/"):
-        yield path
-        path = path.rpartition("/")[0]
 
 
 def unfitness(save: Save, policy: Policy, now: float) -> str | None:
@@ -74,16 +65,22 @@ class Interests:
     def __init__(self, holdings: Sequence[Holding], policy: Policy, world: Surroundings) -> None:
         self._world = world
         self._places = (world.root, *policy.allow)
-        # `**/` may stand for no folder at all.
-        globs = {form.removeprefix("./").rstrip("/") for pin in policy.pins for form in (pin, pin.replace("**/", ""))}
-        self._pinned = re.compile("|".join(map(translate, globs))).match if globs else None
-        self._named: dict[str, list[tuple[str, str]]] = {}
-        own = [(h.run.name, path) for h in holdings if not h.over.holds for path in h.run.reading.references]
-        for run, path in sorted([*own, *world.references]):
-            path = re.sub(r"^(?:\.\./|~/|\$\{?[\w.:]+\}?/)+", "", posixpath.normpath(path))
-            # A path may name a file inside a folder checkpoint.
-            for depth, part in zip(range(3), lineage(path), strict=False):
-                self._named.setdefault(posixpath.basename(part), []).append((run, part + "/" * bool(depth)))
+        self._pins = {pin: _matcher(world.pin_globs.get(pin, [pin])) for pin in policy.pins}
+        self.used_pins = {
+            pin
+            for pin, matches in self._pins.items()
+            if any(any(map(matches, self._forms(h, f"{h.folder}/".lstrip("/")))) for h in holdings)
+        }
+        folders = {f"{world.root}/{holding.folder}".rstrip("/") for holding in holdings}
+        own = [
+            reference
+            for h in holdings
+            if h.run.reading.references and not h.over.holds
+            for reference in references_of(
+                h.run.name, h.run.reading.references, f"{world.root}/{h.folder}".rstrip("/"), folders
+            )
+        ]
+        self._namers = Namers([*own, *world.references], world.root)
 
     def in_save(self, holding: Holding, save: Save) -> Iterator[str]:
         for checkpoint in save.parts:
@@ -97,34 +94,25 @@ class Interests:
             yield "it lies outside the sweep; see the `allow` setting"
         if self._world.pins and (run.name in self._world.pins or not self._world.pins.isdisjoint(lineage(path))):
             yield "pinned"
-        if self._pinned:
-            inside = path.removeprefix(holding.folder + "/")
-            forms = (*lineage(path), run.name, f"{run.name}/{inside}", inside, posixpath.basename(path))
-            if any(map(self._pinned, (*forms, f"{self._world.root}/{path}"))):
+        if self._pins:
+            forms = (*self._forms(holding, path), *lineage(checkpoint.real or ""))
+            if pins := [pin for pin, matches in self._pins.items() if any(map(matches, forms))]:
+                self.used_pins.update(pins)
                 yield "pinned in the settings"
-        if self._named and (namer := self._namer(holding, checkpoint)):
+        if namer := self._namers.of(checkpoint, run.name, holding.folder):
             yield f"named in the parameters of {namer}, which is unfinished"
 
-    def _namer(self, holding: Holding, checkpoint: Checkpoint) -> str | None:
-        """Parameters are relative to a working directory that nobody recorded, so any common ending counts."""
-        path, name = checkpoint.path, holding.run.name
-        # Naming another run's folder means whichever of its checkpoints the trainer picks.
-        folders = [
-            part for part in lineage(posixpath.dirname(path)) if holding.folder and is_within(part, holding.folder)
-        ]
-        for target in (path, *folders):
-            forms = [f"{self._world.root}/{target}"]
-            if target == path and checkpoint.real:
-                forms.append(checkpoint.real)
-            for run, named in self._named.get(posixpath.basename(target), ()):
-                if named.endswith("/") and not (target == path and checkpoint.is_folder):
-                    continue
-                named = named.rstrip("/")
-                if (target != path and run == name) or ("/" not in named and run != name and named != target):
-                    continue
-                if named.endswith("/" + target) or any(form.endswith("/" + named.lstrip("/")) for form in forms):
-                    return run
-        return None
+    def _forms(self, holding: Holding, path: str) -> tuple[str, ...]:
+        """The ways to write a path in a pin."""
+        name, inside = holding.run.name, path.removeprefix(holding.folder + "/")
+        absolute = lineage(f"{self._world.root}/{path}")
+        return (*lineage(path), name, f"{name}/{inside}", inside, posixpath.basename(path), *absolute)
+
+
+def _matcher(globs: Sequence[str]) -> Callable[[str], object]:
+    """`**/` may stand for no folder at all, and a run's name may have brackets."""
+    forms = {form.removeprefix("./").rstrip("/") for pin in globs for form in (pin, pin.replace("**/", ""))}
+    return re.compile("|".join(map(translate, forms | {form.replace("[", "[[]") for form in forms}))).match
 
 
 def guard_link_targets(verdicts: Sequence[Verdict], world: Surroundings) -> None:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from collectord.core.runs import Run
 from collectord.retention.claims import OverClaim, over
+from collectord.retention.references import Reference
 from collectord.retention.saves import Checkpoint, Save
 
 Action = Literal["keep", "trash", "delete"]
@@ -56,9 +57,11 @@ class Surroundings:
     pins: frozenset[str] = frozenset()
     trash: Sequence[Trashed] = ()
     free_bytes: Mapping[int, int] = field(default_factory=dict)
-    # From other sweeps: what their unfinished runs name, as (run, path), and what links point to.
-    references: Sequence[tuple[str, str]] = ()
+    # From other sweeps: what their unfinished runs name, and what links point to.
+    references: Sequence[Reference] = ()
     link_targets: frozenset[str] = frozenset()
+    # For each pin of the settings, the globs that it stands for.
+    pin_globs: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -105,6 +108,8 @@ class Plan:
     purges: list[tuple[Trashed, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unmet_budgets: list[str] = field(default_factory=list)
+    # The pins of the settings that match a run or a checkpoint here.
+    used_pins: set[str] = field(default_factory=set)
     # When time alone could change this plan.
     expires: float | None = None
 

@@ -40,6 +40,7 @@ def plan_retention(holdings: Sequence[Holding], policy: Policy, world: Surroundi
     ]
     spare.sort(key=lambda pair: (pair[0], pair[1].save.path))
     apply_budgets(plan, [verdict for _, verdict in spare if not verdict.guarded], policy, world)
+    plan.used_pins = interests.used_pins
     plan.expires = _expiry(holdings, policy, world)
     return plan
 

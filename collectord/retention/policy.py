@@ -105,6 +105,8 @@ class Policy:
     max_bytes: int | None = None
     min_free: int | None = None
     pins: tuple[str, ...] = ()
+    # The folder of the settings file, which a pin may also be relative to.
+    pins_from: str = ""
     min_age: float = 600.0
     trash_for: float = 86400.0
     verify: Literal["structure", "weights"] = "structure"

@@ -23,7 +23,7 @@ from collectord.store.state import StateFolder
 from collectord.store.witness import ABSENT, Stamp, Witnesses, stamp_at, stamp_of
 
 # Raise the number whenever a change to reading would give another result for the same files.
-_MAGIC = f"collectord cursors {VERSION} 2\n".encode()
+_MAGIC = f"collectord cursors {VERSION} 3\n".encode()
 _INDEX = "cursors.index"
 _HELD_BYTES = 8 << 20
 

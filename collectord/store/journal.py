@@ -16,10 +16,13 @@ import msgspec
 from msgspec import Struct
 
 from collectord.core.errors import CollectordError
+from collectord.store.anchors import Anchor
 from collectord.store.atomic import WriteError, replacing
 from collectord.store.state import StateFolder, check_version
 
 TRASH = "trash"
+# How much of a checkpoint's own name its name in the trash ends with.
+NAME_LENGTH = 48
 
 _FILE = "journal.jsonl"
 _HEADER = b'{"format":"collectord journal","version":1}\n'
@@ -41,7 +44,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     batch: int = 0
     # Its name in the trash.
     name: str = ""
-    # The real folder that it was in, if that is not the one in `path`.
+    # The real folder that it was in, if a link led there. Where the link leads now counts first.
     folder: str = ""
     # Whether it went to a trash beside it, because the sweep's own is on another filesystem.
     beside: bool = False
@@ -49,6 +52,14 @@ class Record(Struct, frozen=True, omit_defaults=True):
     replacement: tuple[int, int] | None = None
     # For a further part of a save, the id of its first.
     part_of: int = 0
+    # Shared by the records of one command, in all its sweeps.
+    command: str = ""
+    # Its run's folder, so that it comes back there under any name.
+    anchor: Anchor | None = None
+    # For a trash beside it and outside the sweep, which a copy of the sweep may share: where the sweep was.
+    sweep: str = ""
+    # For `restore`: its pin, if there was no room for that in the file of pins.
+    pin: str = ""
 
     @property
     def save(self) -> int:
@@ -130,9 +141,13 @@ class Journal:
     def reserve(self, live: Sequence[Record] | None = None) -> None:
         """Set space aside. Given the records still in the trash, also drop the oldest of the others."""
         if live is not None and len(self.records) > _MAX_RECORDS + len(live):
+            waiting, recent = {record.id for record in live}, len(self.records) - _MAX_RECORDS // 2
+            # A trash that lies elsewhere may only be out of reach for now.
+            closed = {record.id for record in self.records if record.op in ("purge", "restore", "delete")}
             self.records = [
-                *(record for record in live if record.id < self.records[-_MAX_RECORDS // 2].id),
-                *self.records[-_MAX_RECORDS // 2 :],
+                record
+                for place, record in enumerate(self.records)
+                if place >= recent or record.id in waiting or record.pin or (record.beside and record.id not in closed)
             ]
         elif self._size - self._end >= _RESERVE // 2:
             return

@@ -1,38 +1,38 @@
-"""Pins: run names and checkpoint paths that are never removed."""
+"""The file of pins: run names and checkpoint paths that are never removed."""
 
-import os
-from collections.abc import Collection, Iterable
+import msgspec
+from msgspec import Struct
 
 from collectord.core.errors import CollectordError
-from collectord.retention.guards import is_within, lineage
-from collectord.store.state import STATE_NAME, StateFolder
+from collectord.store.anchors import Anchor
+from collectord.store.state import StateFolder
 
-_FILE = "pins.json"
-
-
-def load_pins(state: StateFolder) -> frozenset[str]:
-    pins = state.load(_FILE, "pins", list) or []
-    if not all(isinstance(pin, str) for pin in pins):
-        raise CollectordError(f"{state / _FILE} is damaged: a pin is not a path. Repair it, or move it away.")
-    return frozenset(pins)
+FILE = "pins.json"
 
 
-def pins_around(root: str, folders: Collection[str]) -> set[str]:
-    """Those of these run folders that a sweep within this one, or around it, has a pin in."""
-    paths = {folder: f"{root}/{folder}".rstrip("/") for folder in folders}
-    places = {place for path in paths.values() for place in lineage(path)} - {root}
-    pinned = set()
-    for place in places:
-        if os.path.exists(os.path.join(place, STATE_NAME, _FILE)):
-            pins = load_pins(StateFolder(place))
-            for folder, path in paths.items():
-                # A pin is a path, or a run's name, which is the end of its folder's path.
-                if is_within(path, place) and any(
-                    is_within(f"{place}/{pin}", path) or f"/{pin}/" in f"{path}/" for pin in pins
-                ):
-                    pinned.add(folder)
-    return pinned
+class Mooring(Struct, frozen=True, array_like=True):
+    """What lets a pin follow its run."""
+
+    anchor: Anchor
+    # Whether the pin is the run's name, and not a path in its folder.
+    is_run: bool
 
 
-def save_pins(state: StateFolder, pins: Iterable[str]) -> None:
-    state.save(_FILE, "pins", sorted(set(pins)))
+class Pins(Struct):
+    pins: list[str] = []
+    moorings: dict[str, Mooring] = {}
+    # A restore on a full disk leaves its pins in the journal. Those up to this time are here.
+    journal_time: float = 0.0
+
+
+def load_pins(state: StateFolder) -> Pins:
+    try:
+        return msgspec.convert(state.document(FILE, "pins", list) or {}, Pins)
+    except msgspec.ValidationError as error:
+        raise CollectordError(f"{state / FILE} is damaged ({error}). Repair it, or move it away.") from error
+
+
+def save_pins(state: StateFolder, pins: Pins) -> None:
+    moorings = {pin: pins.moorings[pin] for pin in pins.pins if pin in pins.moorings}
+    more = {"moorings": msgspec.to_builtins(moorings), "journal_time": pins.journal_time}
+    state.save(FILE, "pins", sorted(set(pins.pins)), more)

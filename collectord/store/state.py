@@ -3,14 +3,19 @@
 import hashlib
 import json
 import os
+import shutil
 import stat
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import IO, Any
 
 from collectord.core.errors import CollectordError, describe
 from collectord.store.atomic import replacing
+from collectord.store.origin import origin_of
 
 STATE_NAME = ".collectord"
+# What the name of a slimmed copy starts with, until it takes its original's place.
+DRAFT = ".collectord-slim-"
 
 
 class NoState(CollectordError):
@@ -31,6 +36,15 @@ class StateFolder:
         # Another user's collectord looks after this sweep, and its pins cannot be seen.
         self.is_foreign = False
 
+    @classmethod
+    def with_file(cls, root: str, name: str) -> "StateFolder | None":
+        """The state of the folder `root`, if it has one with this file."""
+        state = cls(root)
+        if not os.path.exists(state / name):
+            state._find_outside()
+            state.path = state._outside
+        return state if os.path.exists(state / name) else None
+
     def __truediv__(self, name: str) -> str:
         return os.path.join(self.path, name)
 
@@ -47,9 +61,40 @@ class StateFolder:
         if status and not self.is_foreign and os.access(self._inside, os.W_OK):
             self.path, self.exists = self._inside, True
         else:
+            self._find_outside()
             self.exists = os.path.isdir(self._outside)
             self.path = self._outside if self.exists or status else self._inside
             self.is_foreign = status is not None
+
+    def _signpost(self) -> str | None:
+        """A link that names the state outside by the sweep's origin, which a rename leaves as it is."""
+        inode, birth = origin_of(self.root)
+        return os.path.join(os.path.dirname(self._outside), f".{inode}-{birth}") if birth else None
+
+    def _find_outside(self) -> None:
+        if os.path.isdir(os.path.dirname(self._outside)) and (signpost := self._signpost()) and os.path.isdir(signpost):
+            self._outside = os.path.realpath(signpost)
+
+    @property
+    def may_move_in(self) -> bool:
+        return self.exists and self.path == self._outside and not self.is_foreign and os.access(self.root, os.W_OK)
+
+    def move_in(self) -> None:
+        """Once a sweep can be written to, its state goes into it, and then goes wherever the sweep does."""
+        draft = f"{self._inside}.moving"
+        shutil.rmtree(draft, ignore_errors=True)
+        try:
+            # What is in the trash is linked and never copied. If that fails, the state stays outside.
+            leave = shutil.ignore_patterns("lock*", "daemon*", "cursors*", "trash")
+            shutil.copytree(self._outside, draft, ignore=leave)
+            if os.path.isdir(self / "trash"):
+                shutil.copytree(self / "trash", f"{draft}/trash", symlinks=True, copy_function=os.link)
+            os.rename(draft, self._inside)
+        except OSError:
+            shutil.rmtree(draft, ignore_errors=True)
+            return
+        shutil.rmtree(self._outside, ignore_errors=True)
+        self.locate()
 
     def create(self) -> None:
         if not self.exists and self.path == self._inside:
@@ -64,6 +109,9 @@ class StateFolder:
         try:
             if self.path == self._outside:
                 os.makedirs(self._outside, 0o700, exist_ok=True)
+                if signpost := self._signpost():
+                    with suppress(OSError):
+                        os.symlink(os.path.basename(self._outside), signpost)
         except OSError as error:
             raise NoState(
                 f"cannot keep state in the sweep or outside it: {describe(error)}. Set XDG_STATE_HOME."
@@ -78,6 +126,10 @@ class StateFolder:
 
     def load(self, name: str, key: str, kind: type) -> Any:
         """The `key` of a versioned JSON file; None if there is no such file."""
+        document = self.document(name, key, kind)
+        return document and document[key]
+
+    def document(self, name: str, key: str, kind: type) -> Any:
         try:
             file = self.open(name)
             if file is None:
@@ -91,11 +143,11 @@ class StateFolder:
             raise CollectordError(
                 f"{self / name} is damaged ({describe(error)}). Repair it, or move it away."
             ) from error
-        return document[key]
+        return document
 
-    def save(self, name: str, key: str, value: Any) -> None:
+    def save(self, name: str, key: str, value: Any, more: Mapping[str, Any] | None = None) -> None:
         with replacing(self / name) as file:
-            file.write(json.dumps({"version": 1, key: value}, indent=1).encode() + b"\n")
+            file.write(json.dumps({"version": 1, key: value, **(more or {})}, indent=1).encode() + b"\n")
 
     def discard(self, name: str) -> None:
         with suppress(FileNotFoundError):

@@ -9,7 +9,7 @@ from msgspec import Struct
 Stamp = tuple[int, int, int, int]
 ABSENT: Stamp = (0, 0, 0, 0)
 _FAILED: Stamp = (-2, 0, 0, 0)
-_OWN_NAMES = (".collectord", "sweep.json", ".sweep.json.tmp")
+_OWN_NAMES = (".collectord", ".collectord.moving", "sweep.json", ".sweep.json.tmp")
 
 
 class Witnesses(Struct, frozen=True, array_like=True, gc=False):

@@ -6,11 +6,12 @@ import stat
 from google_crc32c import extend
 
 from collectord.core.errors import CollectordError
-from collectord.retention.guards import is_within, lineage
+from collectord.core.paths import is_within, lineage
 from collectord.store.atomic import Access, replacing
 from collectord.store.cursors import Published
 from collectord.store.sweep_file import heading, joined
 from collectord.store.witness import stamp_at
+from collectord.sweep.outputs import check_output
 from collectord.sweep.sweep import Sweep
 
 
@@ -42,6 +43,8 @@ def publish(sweep: Sweep) -> None:
     published = cursors.index.published
     if not sweep.is_unpublished and (published.path, published.stamp) == (path, stamp_at(path)):
         return
+    if sweep.settings.output and (published.path, published.stamp) != (path, stamp_at(path)):
+        check_output(path, sweep)
     access = access_for(sweep, path)
     headings = [heading(run, sweep.shown) for run in sweep.runs.values()]
     slots = [cursors.slots[name] for name in sweep.runs]

@@ -13,27 +13,40 @@ from collectord.reading.pool import Executor
 from collectord.retention.claims import over
 from collectord.retention.plan import Pruned
 from collectord.retention.policy import Policy
+from collectord.retention.references import references_of
 from collectord.store.atomic import WriteError
-from collectord.store.pins import pins_around
+from collectord.sweep.pinning import current_pins, idle_pins, pin_globs, pinned_elsewhere
 from collectord.sweep.services import Pruning
 from collectord.sweep.sweep import Sweep
 
 
 def claims_of(sweep: Sweep) -> Neighbours:
     """What this sweep needs from others."""
-    runs = sweep.runs.values()
+    runs, policy = sweep.runs.values(), sweep.settings.policy
+    folders = {name: f"{sweep.root}/{slot.ref.folder}".rstrip("/") for name, slot in sweep.cursors.slots.items()}
+    every = set(folders.values())
     return Neighbours(
         [
-            (f"{sweep.settings.path}/{run.name}", path)
+            reference
             for run in runs
             if run.reading.references and not over(run).holds
-            for path in run.reading.references
+            for reference in references_of(
+                f"{sweep.settings.path}/{run.name}", run.reading.references, folders[run.name], every
+            )
         ],
         {target for run in runs for target in run.reading.link_targets},
+        set(policy.pins if policy else ()) if sweep.used_pins is None else sweep.used_pins,
     )
 
 
-def plan(sweep: Sweep, how: Pruning, executor: Executor | None, others: Iterable[Neighbours]) -> Prospect:
+def trash_of(sweep: Sweep, command: str = "") -> Trash:
+    allow = sweep.settings.policy.allow if sweep.settings.policy else ()
+    return Trash(sweep.state, sweep.folders(), allow, sweep.anchors(), command)
+
+
+def plan(
+    sweep: Sweep, how: Pruning, executor: Executor | None, others: Iterable[Neighbours], for_slim: bool = False
+) -> Prospect:
     if sweep.state.is_foreign and not how.dry_run:
         raise CollectordError(f"{sweep.root}/.collectord is not yours to write to, so nothing is removed here")
     # Without [retention] nothing is removed, not even from the trash.
@@ -42,18 +55,35 @@ def plan(sweep: Sweep, how: Pruning, executor: Executor | None, others: Iterable
     for other in others:
         neighbours.references += other.references
         neighbours.link_targets |= other.link_targets
+        neighbours.pins |= other.pins
     trash, holdings, verified = (
-        Trash(sweep.state, policy.allow),
+        trash_of(sweep, how.command),
         sweep.holdings(),
         sweep.cursors.index.verified,
     )
-    world, before = surroundings(sweep.state, trash, policy, neighbours), dict(verified)
+    pins, before = current_pins(sweep, trash.journal), dict(verified)
+    world = replace(
+        surroundings(sweep.state, trash, policy, neighbours, pins.pins), pin_globs=pin_globs(sweep.root, policy)
+    )
+    if for_slim:
+        world = replace(world, pins=world.pins | pinned_elsewhere(sweep, holdings))
     # Only Slurm knows whether a run that looks ended is on its way back.
     debris = how.debris and not sweep.is_slurm_silent
     made = make_plan(holdings, policy, world, verified, executor, debris)
-    while pinned := pins_around(sweep.root, {verdict.holding.folder for verdict in made.removals}):
-        world = replace(world, pins=world.pins | {holding.run.name for holding in holdings if holding.folder in pinned})
+    while pinned := pinned_elsewhere(sweep, list({v.run: v.holding for v in made.removals}.values())):
+        world = replace(world, pins=world.pins | pinned)
         made = make_plan(holdings, policy, world, verified, executor, debris)
+    sweep.used_pins = made.used_pins
+    made.notes += idle_pins(sweep, pins)
+    made.notes += [
+        f"the pin {pin} in the settings matches no run or checkpoint, so it protects nothing"
+        for pin in policy.pins
+        if pin not in made.used_pins | neighbours.pins
+    ]
+    if afar := [item for item in trash.items() if not trash.may_purge(item)]:
+        made.notes.append(
+            f"the trash holds {counted(len(afar), 'checkpoint')} outside the sweep, which only `allow` lets it empty"
+        )
     if how.debris and not debris:
         made.notes.append("--debris clears nothing while Slurm does not answer")
     for path in verified.keys() - {part.path for verdict in made.verdicts for part in verdict.save.parts}:
@@ -65,7 +95,8 @@ def plan(sweep: Sweep, how: Pruning, executor: Executor | None, others: Iterable
         made.purges = [(item, "emptied on request") for item in world.trash]
     if strays := trash.strays():
         made.notes.append(
-            f"the trash holds {counted(len(strays), 'file')} that the journal does not name; they are left alone"
+            f"the trash holds {counted(len(strays), 'file')} that the journal does not name; they are left alone, "
+            "and `restore --list` shows those that it can place"
         )
     return Prospect(holdings, policy, world, trash, made)
 

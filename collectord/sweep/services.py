@@ -1,5 +1,6 @@
 """What the passes of one process share, and what one pass is asked to do."""
 
+import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -23,6 +24,8 @@ class Pruning:
     empty_trash: bool = False
     # Plan even for a sweep that has no policy.
     is_explicit: bool = False
+    # Tells this command's removals from others', in all its sweeps.
+    command: str = field(default_factory=lambda: os.urandom(6).hex())
 
 
 @dataclass

@@ -1,13 +1,13 @@
 """The steps of one pass. A step that fails leaves its error in the result, so that the later ones still run."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from collectord.core.errors import CollectordError, describe
 from collectord.store.atomic import WriteError
 from collectord.store.journal import set_space_aside
 from collectord.store.ledger import load_ledger
-from collectord.sweep import judging, publishing, refresh
+from collectord.sweep import judging, pinning, publishing, refresh
 from collectord.sweep.services import Pruning, Request, Result, Services
 from collectord.sweep.sweep import Sweep
 
@@ -23,6 +23,9 @@ class Steps:
         sweep.ledger = load_ledger(sweep.state)
         forced = {name for name, slot in sweep.cursors.slots.items() if slot.sizes[1]} if request.thorough else ()
         self._catch_up(request.names, forced, judge_all)
+        # A damaged file of pins stops pruning, which says so, and nothing else.
+        with suppress(CollectordError):
+            pinning.follow_pins(sweep)
 
     def publish(self) -> None:
         if not self._request.no_cache:
@@ -31,6 +34,13 @@ class Steps:
         with self._noting_errors():
             set_space_aside(self._sweep.state)
             self._write_results()
+        if drafts := [path for run in self._sweep.runs.values() for path in run.reading.drafts]:
+            from collectord.sweep.retaining import trash_of
+
+            with self._noting_errors():
+                trash = trash_of(self._sweep)
+                for path in drafts:
+                    trash.discard_draft(path)
 
     def prune(self, how: Pruning) -> None:
         with self._noting_errors():

@@ -4,16 +4,19 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import orjson
 
 from collectord.config.settings import SweepSettings
 from collectord.core.errors import CollectordError
+from collectord.core.paths import lineage
 from collectord.core.runs import Run
 from collectord.retention.plan import Holding
 from collectord.retention.saves import Save
 from collectord.store import codec
+from collectord.store.anchors import Anchor, RunFolders, anchor_at
 from collectord.store.cursors import Cursors, DamagedCursors
 from collectord.store.inventory import Inventory
 from collectord.store.kept import KeptRows
@@ -48,6 +51,8 @@ class Sweep:
         # Whether it has jobs to ask about, and whether Slurm has yet to be asked about some of them.
         self.awaits_slurm = self.is_unheard = False
         self.is_slurm_silent = False
+        # The pins of the settings that its last plan found a match for.
+        self.used_pins: set[str] | None = None
         self._lock: Lock | None = None
 
     @property
@@ -89,6 +94,13 @@ class Sweep:
                 on_wait(f"waiting for {holder} to finish its pass over {self.settings.path}")
                 on_wait = None
             time.sleep(min(0.02 + waited / 10, 0.5))
+        if self.state.may_move_in and not self.daemon():
+            self.state.move_in()
+            if not self.state.may_move_in:
+                lock.release()
+                with self.locked(patience, on_wait):
+                    yield
+                return
         self._lock = lock
         try:
             yield
@@ -98,6 +110,28 @@ class Sweep:
 
     def has_lost_lock(self) -> bool:
         return self._lock is None or not self._lock.is_held()
+
+    def folder_of(self, name: str) -> str:
+        """A run that shares its folder is named after the part that is its own."""
+        ref = self.cursors.slots[name].ref
+        is_inside = bool(ref.declared) and name != ref.folder and name.startswith(f"{ref.folder}/".lstrip("/"))
+        return name if ref.detached or is_inside else ref.folder
+
+    def folders(self) -> RunFolders:
+        return RunFolders(self.root, {self.folder_of(name): name for name in reversed(self.cursors.slots)})
+
+    def anchors(self) -> Callable[[str], Anchor | None]:
+        """Gives the anchor of the run's folder that a path is or lies in."""
+        names = self.folders().names
+
+        @cache
+        def at(folder: str) -> Anchor | None:
+            is_there = os.path.isdir(f"{self.root}/{folder}")
+            return (
+                anchor_at(self.root, folder, self.cursors.slots[names[folder]].reading.log_file) if is_there else None
+            )
+
+        return lambda path: next((at(folder) for folder in (*lineage(path), "") if folder in names), None)
 
     def inventory(self, name: str) -> Inventory:
         data = self.cursors.part(self.cursors.slots[name], 1)

@@ -11,6 +11,10 @@ from collectord.system.files import open_regular
 _FORMATS = (safetensors, torch_zip, torch_legacy, pickles, hdf5, msgpack)
 
 
+def is_known_format(head: bytes) -> bool:
+    return any(format.starts(head) for format in _FORMATS)
+
+
 def inspect_file(path: str) -> Finding:
     """An unknown format is unchecked, and never broken. Raises OSError if the file cannot be read."""
     with open_regular(path) as file:

@@ -58,6 +58,20 @@ def opened_index(path: str) -> Iterator[tuple[Any, Callable[[Any], float | None]
         raise ValueError("not a torch zip file") from error
 
 
+def is_slim_copy(path: str, original: str) -> bool:
+    """Whether `slim` wrote a file, and each of its tensors has the size and checksum of one of the original's."""
+
+    def tensors(archive: zipfile.ZipFile) -> set[tuple[int, int]]:
+        return {(member.file_size, member.CRC) for member in archive.infolist() if "/data/" in member.filename}
+
+    try:
+        with open_regular(path) as first, open_regular(original) as second:
+            copy, full = zipfile.ZipFile(first), zipfile.ZipFile(second)
+            return copy.comment == SLIMMED and tensors(copy) <= tensors(full)
+    except (zipfile.BadZipFile, OSError, ValueError):
+        return False
+
+
 def inspect(file: IO[bytes], size: int) -> Finding:
     try:
         archive = zipfile.ZipFile(file)

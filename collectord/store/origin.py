@@ -46,12 +46,12 @@ class Home(Struct, frozen=True, array_like=True):
 
     def replaces(self, earlier: "Home") -> bool:
         """Whether the run's folder has been deleted and made again. In a copy of the whole sweep it has not."""
-        return _is_same(self.sweep, earlier.sweep) and bool(self.run[0]) and not _is_same(self.run, earlier.run)
+        return is_same(self.sweep, earlier.sweep) and bool(self.run[0]) and not is_same(self.run, earlier.run)
 
     def is_younger_than(self, time_ns: int) -> bool:
         return self.sweep[1] <= time_ns < self.run[1]
 
 
-def _is_same(first: Origin, second: Origin) -> bool:
+def is_same(first: Origin, second: Origin) -> bool:
     """One host may know a birth time that another does not."""
     return first[0] == second[0] and (first[1] == second[1] or not first[1] or not second[1])

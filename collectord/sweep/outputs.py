@@ -1,0 +1,49 @@
+"""Refusing to write over what a run has written."""
+
+import os
+from contextlib import suppress
+
+from collectord.checkpoints.names import is_checkpoint_file
+from collectord.core.errors import SettingsError
+from collectord.core.paths import is_within
+from collectord.retention.guards import real_path
+from collectord.store.state import STATE_NAME
+from collectord.sweep.sweep import Sweep
+from collectord.system.files import open_regular
+
+
+def check_output(path: str, sweep: Sweep | None = None) -> None:
+    """Raises SettingsError if `path` is a checkpoint or a log, of this sweep or by its looks."""
+    real = os.path.realpath(path)
+    kind = _by_looks(real) or (sweep and os.path.lexists(path) and _by_owner(real, sweep))
+    if kind:
+        raise SettingsError(f"{path} is {kind}, which is never written over; choose another output")
+
+
+def _by_looks(real: str) -> str | None:
+    from collectord.checkpoints.files import is_known_format
+    from collectord.trainers.kit.outputs import CONSOLE_NAME, is_events
+
+    name, head = os.path.basename(real), b""
+    if f"/{STATE_NAME}" in os.path.dirname(real) or name.startswith(STATE_NAME):
+        return "a part of collectord's own state"
+    with suppress(OSError), open_regular(real) as file:
+        head = file.read(64)
+    if not head or head.startswith(b"[\n{"):
+        return None
+    if is_checkpoint_file(name) or is_known_format(head):
+        return "a checkpoint"
+    return "a log" if CONSOLE_NAME.search(name) or is_events(name) else None
+
+
+def _by_owner(real: str, sweep: Sweep) -> str | None:
+    from collectord.reading.run import logs_in
+
+    for name, slot in sweep.cursors.slots.items():
+        if any(is_within(real, real_path(part, sweep.root)) for save in sweep.saves(name) for part in save.parts):
+            return f"a checkpoint of the run {name}"
+        if os.path.basename(real) in slot.witnesses.paths or slot.reading.unreadable:
+            logs = (*logs_in(sweep.cursors.part(slot, 2)), slot.reading.log_file)
+            if any(log and os.path.realpath(f"{sweep.root}/{log}") == real for log in logs):
+                return f"a log of the run {name}"
+    return None
