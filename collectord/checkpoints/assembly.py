@@ -12,7 +12,7 @@ from collectord.checkpoints.layouts import all_layouts
 from collectord.checkpoints.layouts.layout import Label, Layout, Scene
 from collectord.checkpoints.log import Log
 from collectord.checkpoints.markers import heed_markers
-from collectord.checkpoints.series import Braid, are_apart, braided, counted_unit, refutation
+from collectord.checkpoints.series import Braid, are_apart, braided, counted_unit, counts_trainings, refutation
 from collectord.checkpoints.strands import Member, Strand, known_strands, read_strands
 from collectord.checkpoints.wholeness import compare, soundness
 from collectord.core.series import Position
@@ -74,7 +74,12 @@ def assemble(
     strands = _strands(named, made.layouts, scene, bool(declared))
     braids, unproven = _add_series(made, strands, scene, " ".join(declared), pruned)
     placed = {part.path for save in made.saves for part in save.parts}
-    made.saves += [lone_save(c, "other") for group in named.values() for c in group if c.path not in placed]
+    made.saves += [
+        lone_save(c, "other", series=_uncounted(path))
+        for path, group in named.items()
+        for c in group
+        if c.path not in placed
+    ]
     outlines = {_outline(m.checkpoint.name) for braid in braids for s in braid.strands for m in s.members}
     for path, checkpoint in temporary:
         name = path.rpartition("/")[2]
@@ -89,6 +94,18 @@ def assemble(
             layout.complete(scene, made.saves, made.labels)
     inspector.note(made.saves)
     return made
+
+
+def _uncounted(path: str) -> SeriesClaim:
+    numbers = [n for n in names.numbers_in(path.rpartition("/")[2]) if n.meaning in ("fixed", "time")]
+    if not numbers:
+        return _NO_COUNTER
+    pattern = "*".join(path.rsplit(numbers[-1].text, 1))
+    return SeriesClaim(
+        False,
+        "the number in its name may tell models apart",
+        f'[sweep.layout] checkpoints = ["{pattern}"], if it counts time',
+    )
 
 
 def _outline(name: str) -> str:
@@ -110,6 +127,14 @@ def _inspected(inspector: Inspector, paths: Sequence[str], is_declared: bool) ->
         if outline not in real and barren.count(outline) >= 3:
             continue
         if checkpoint := inspector.checkpoint(path):
+            is_named = (
+                is_declared
+                or names.suffix_of(names.settled(path))
+                or words.words_in(path.rpartition("/")[2]) & words.SAVE
+            )
+            if checkpoint.finding.health == "unchecked" and not is_named and not checkpoint.is_folder:
+                barren.append(outline)
+                continue
             found.append((outline, checkpoint))
             if (
                 is_declared
@@ -158,7 +183,8 @@ def _claim(braid: Braid, scene: Scene, is_declared: bool, pruned: Collection[str
     """Also the unit of a counter that names none, if the log shows it."""
     if layout := next((strand.layout for strand in braid.strands if strand.layout), None):
         return SeriesClaim(True, f"the layout of {layout.name}", key=braid.key), None
-    if unit := next((s.counter.label for s in braid.strands if s.counter and s.counter.meaning == "counter"), None):
+    unit = next((s.counter.label for s in braid.strands if s.counter and s.counter.meaning == "counter"), None)
+    if unit and not counts_trainings(braid, scene.log):
         return SeriesClaim(True, f"the names differ only in the {unit}", key=braid.key), None
     holds, unit, note = counted_unit(braid, scene.log)
     if not holds and (is_declared or braid.key in pruned):
@@ -180,6 +206,7 @@ def _add_saves(made: Assembly, braid: Braid, claim: SeriesClaim, unit: str | Non
         saves.append(
             Save(parts, role, claim, soundness(parts), number=first.number, variant=variant, resumable=is_resumable)
         )
+        saves[-1].is_state_only = bool(words.words_in(parts[0].name) & words.TRAINING_STATE)
         record = parts[0].finding.record
         made.labels[parts[0].path] = Label(
             dict(first.counters) or ({unit: first.number} if unit else {}),

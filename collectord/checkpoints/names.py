@@ -71,16 +71,20 @@ def _bare_stem(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def is_checkpoint_file(name: str) -> bool:
-    """By its name alone. Flax writes `checkpoint_400`, with no suffix."""
+    """By its name alone. Flax's `checkpoint_400` and HiFi-GAN's `g_00005000` have no suffix."""
     bare = settled(name)
     suffix = suffix_of(bare)
     found = words.words_in(bare.removesuffix(suffix))
     if not suffix:
-        return bool(found) and found <= words.SAVE and bare[-1].isdigit()
+        return (bool(found) and found <= words.SAVE and bare[-1].isdigit()) or bool(
+            re.fullmatch(r"[A-Za-z]{1,12}_\d{5,}", bare)
+        )
     if not suffix.endswith(_DOUBTFUL) or suffix == ".pth.tar" or found & (words.SAVE | words.MODEL | words.PARTS):
         return True
     numbers = numbers_in(bare)
-    return any(n.meaning in ("counter", "count") for n in numbers) or (suffix == ".state" and bool(numbers))
+    return any(n.meaning in ("counter", "count") for n in numbers) or (
+        suffix in (".state", ".tar") and bool(numbers) and not found
+    )
 
 
 def is_numbered_save(name: str) -> bool:

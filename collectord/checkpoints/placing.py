@@ -16,6 +16,7 @@ from collectord.retention.saves import Save, by_series
 _OFFSETS = (0, -1, 1)
 _WRITE_LAG = 2.0
 _RARE = 8
+_ANNOUNCING = 60.0
 _UNKNOWN = "its number is not known to match a position in the log"
 
 
@@ -191,7 +192,8 @@ def _epoch_offset(series: Sequence[Save], numbers: list[Position], unit: str, be
     if numbers[0] == 0 or (len(numbers) > 1 and math.gcd(*(int(number) + 1 for number in numbers)) > 1):
         return None
     starts_alike = is_intact and numbers[:2] == [1, 2] and newest >= max(evaluations, default=last) - is_timed
-    # With one save there is no pace, and the next row is all that shows that the log has gone on.
-    has_gone_on = is_timed if lag is not None else is_intact and len(numbers) == 1 and last - newest == 1 and delay >= 0
+    # With one save there is no pace. A log that was written just after it has not gone on by an epoch.
+    is_alone = is_intact and len(numbers) == 1 and last - newest == 1
+    has_gone_on = is_timed if lag is not None else is_alone and (delay == 0 or delay > _ANNOUNCING)
     is_periodic = has_gone_on and last != progress.total and 0 < last - newest < math.gcd(*map(int, numbers))
     return 0 if starts_alike or is_level or is_periodic or newest == last + 1 else None

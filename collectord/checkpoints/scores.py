@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from collectord.checkpoints.layouts.layout import Label
 from collectord.core.metrics import Metric, Points, badness
-from collectord.core.names import words
+from collectord.core.names import goal_of, words
 from collectord.core.series import Position
 from collectord.retention.claims import ScoreClaim
 from collectord.retention.saves import Save, by_series
@@ -71,7 +71,7 @@ def score(saves: list[Save], labels: Mapping[str, Label], curve: Curve) -> None:
 
 def _stated(label: Label, metric: Metric) -> ScoreClaim | None:
     for name, text in label.scores.items():
-        if name and words(name) == words(metric.name):
+        if name and words(name) == words(metric.name) and not (text.startswith("-") and goal_of(name) == "min"):
             return ScoreClaim(True, "it states it itself", value=float(text))
     return None
 
@@ -105,7 +105,11 @@ def _why_missing(at: Position, positions: list[Position], cadence: Position | No
 def _doubt_what_the_log_has_forgotten(series: Sequence[Save], curve: Curve, cadence: Position) -> None:
     """A log that was written after a save, and lacks rows that were due before it, has been begun again since."""
     reach = math.inf if curve.last_row is None else curve.last_row + cadence
-    ahead = max((save.written for save in series if save.at is not None and save.at > reach), default=math.inf)
+    placed = max((save.number for save in series if save.at is not None), default=math.inf)
+    # An epoch that the log has not reached has no step, and so its save has no place.
+    beyond = [save for save in series if save.at is None and save.number > placed][1:] if curve.restarts else []
+    beyond += [save for save in series if save.at is not None and save.at > reach]
+    ahead = max((save.written for save in beyond), default=math.inf)
     redone_from = min(curve.restarts, default=-math.inf)
     for save in series if ahead < curve.written - _MTIME_SLACK else ():
         if save.score.holds and save.at is not None and save.at >= redone_from and save.written <= ahead:

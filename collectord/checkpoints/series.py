@@ -50,7 +50,12 @@ def refutation(strand: Strand, others: Sequence[Strand], pruned: Collection[str]
     if (data := own & strand.name_words & words.DATA) and not is_part:
         return f"`{min(data)}` says that it is no model"
     findings = [member.checkpoint.finding for member in strand.members]
-    if not is_part and not declared and not all(finding.may_be_model for finding in findings):
+    if (
+        not is_part
+        and not declared
+        and not strand.name_words & words.SAVE
+        and not all(finding.may_be_model for finding in findings)
+    ):
         return "it holds a bare tensor, and no model"
     is_named = is_part or bool(strand.name_words & (words.SAVE | words.MODEL)) or strand.name_words <= words.USUAL
     if not is_named and not declared and not _has_weights(strand) and any(map(_has_weights, others)):
@@ -90,10 +95,8 @@ def braided(strands: Sequence[Strand]) -> list[Braid]:
     braids: list[list[Strand]] = []
     for strand in sorted(strands, key=lambda strand: (-len(strand.variant), strand.template)):
         fitting = [braid for braid in braids if any(_belong_together(strand, other) for other in braid)]
-        if fitting:
-            fitting[0].append(strand)
-        else:
-            braids.append([strand])
+        braids = [braid for braid in braids if braid not in fitting]
+        braids.append([*(other for braid in fitting for other in braid), strand])
     return [Braid(braid) for braid in braids]
 
 
@@ -108,7 +111,9 @@ def _belong_together(first: Strand, second: Strand) -> bool:
         return False
     differing = first.variant ^ second.variant
     if any(label in words.VARIANTS or not text.isdigit() for label, text in differing):
-        is_state = not first.variant and first.words & words.TRAINING_STATE
+        is_state = not first.variant and (
+            first.words & words.TRAINING_STATE or (second.words - first.words) & words.PARTS
+        )
         return bool(is_state) and not are_apart(first.times, second.times)
     if not differing and first.words ^ second.words <= words.PARTS | words.MODEL | words.PIECES | words.SAVE:
         return True
@@ -117,7 +122,7 @@ def _belong_together(first: Strand, second: Strand) -> bool:
     are_complete = one.has_weights and one.has_optimizer and other.has_optimizer and one.shapes == other.shapes
     if are_apart(first.times, second.times) or (are_complete and not differing):
         return False
-    if not first.variant and first.words & words.PARTS:
+    if not first.variant and (first.words ^ second.words) & words.PARTS:
         return True
     lag = max(abs(first.times[number] - second.times[number]) for number in shared)
     gaps = [b - a for strand in (first, second) for a, b in pairwise(strand.times.values())]
@@ -165,6 +170,15 @@ def counted_unit(braid: Braid, log: Log) -> tuple[bool, str | None, str]:
     if is_saves and is_paced and any(abs(len(log.points(*pair)) - numbers[-1]) <= 1 for pair in log.columns):
         return True, None, "its numbers count the log's rows, and fit the write times"
     return False, None, "its number names no unit, and does not fit the log"
+
+
+def counts_trainings(braid: Braid, log: Log) -> bool:
+    """`iter0` to `iter3` may be the rounds of an outer loop, each a training with a log that starts again."""
+    numbers = list(braid.times)
+    is_small = numbers[-1] - numbers[0] == len(numbers) - 1 and numbers[-1] <= max(len(numbers), log.fresh_starts + 1)
+    is_foreign = bool(log.positions) and "step" not in log.positions
+    is_restarted = log.fresh_starts > 0 and log.fresh_starts + 1 >= len(numbers)
+    return braid.strands[0].unit == "step" and is_small and (is_foreign or is_restarted)
 
 
 def _keeps_step(times: list[float], log: Log) -> bool:

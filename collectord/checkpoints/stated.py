@@ -3,7 +3,7 @@
 from collectord.checkpoints.assembly import Assembly
 from collectord.checkpoints.log import Log
 from collectord.core.metrics import matching_columns
-from collectord.core.names import is_held_out, is_measurement, words
+from collectord.core.names import goal_of, is_held_out, is_measurement, words
 from collectord.core.series import Axis, Position, Stream
 from collectord.retention.saves import by_series
 
@@ -30,6 +30,9 @@ def stated_scores(found: Assembly, log: Log, wanted: str | None, removed: tuple[
     scores = {(number, name): text for number, name, text in removed}
     saves = all_series[0] if all_series else []
     scores |= {(save.number, name): text for save in saves for name, text in found.labels[save.path].scores.items()}
+    # Ignite keeps the highest score, so people give it the loss negated, under its usual name.
+    negated = {name for (_, name), text in scores.items() if text.startswith("-") and goal_of(name) == "min"}
+    scores = {key: text for key, text in scores.items() if key[1] not in negated}
     # Two saves with one number would have one row.
     is_clear = len({save.number for save in saves}) == len(saves) and STREAM not in log.streams
     return tuple((number, name, text) for (number, name), text in sorted(scores.items()) if is_clear and counts(name))

@@ -109,7 +109,8 @@ def _refute(save: Save, lacking: list[str], usual: Mapping[str, int], is_newest:
         save.resumable = False
         return
     have, want = save.kinds.get(lacking[0], 0), usual[lacking[0]]
-    lack = f"it has {have} of the {want} {names[0]}" if have else f"it lacks the {names[0]}"
+    name = lacking[0].partition("}/")[2].lstrip("/") or lacking[0].lstrip("/")
+    lack = f"it has {have} of the {want} {name}" if have else f"it lacks the {name}"
     save.whole = whole_claim("short", f"{lack} that its series usually has")
 
 

@@ -18,7 +18,7 @@ UNITS = {
 }
 # Before a unit, these make a setting of it: `warmup_step100`.
 SETTINGS = _set("max min num n warmup total accum accumulation grad every decay")
-SAVE = _set("checkpoint checkpoints ckpt ckpts ckp chkpt chkpts chk cp snapshot snapshots snap save saves saved")
+SAVE = _set("checkpoint checkpoints ckpt ckpts ckp chkpt chkpts chkpnt chk cp snapshot snapshots snap save saves saved")
 MODEL = _set("model models weights params net network state states dict global pytorch")
 # What one save writes beside its model.
 TRAINING_STATE = _set(

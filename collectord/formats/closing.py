@@ -8,14 +8,14 @@ from collectord.core.records import Recorder, Records
 
 _HINT = re.compile(
     r"stop|finish|complet|done|end(?:ed| of)|signal|sigterm|sigint|sigusr|cancel|interrupt|preempt|exiting|best metric"
-    r"|final val|time.?(?:limit|budget|out)|wall.?time|out of time|max.time"
+    r"|final val|time.?(?:limit|budget|out)|wall.?time|out of time|max.time|start|begin|resum"
 )
 _INTERRUPTED = re.compile(
     r"(?i)time.?(?:limit|budget)|out of time|stop_time|(?:max(?:imum)?[ _]|wall.?)time|exiting program"
     r"|sig(?:term|int|usr)|(?:received|caught|got) signal|run cancel|interrupt|preempt(?:ed|ion)"
 )
 _ENDED = re.compile(
-    r"(?i)\b(?:(?:finished|done|completed|end of)(?: with| the)? training|training(?: is| has| was)? "
+    r"(?i)(?<![-\w])(?:(?:finished|done|completed|end of)(?: with| the)? training|training(?: is| has| was)? "
     r"(?:finished|done|completed?|ended))\b"
     r"(?!\W*(?:for |of |on )?(?:the )?(?:epoch|step|fold|batch|stage|phase|task|\d+/))"
     r"|(?:^|[-:|\]] )(?:all )?(?:done|finished)[.!]?\s*$"
@@ -25,7 +25,11 @@ _STOPPED_EARLY = re.compile(
     r"|[:,]? (?:at|after|triggered|on epoch|in epoch|activated|criterion met))"
     r"|stopp(?:ing|ed)(?: training)? early\b)"
 )
-_MAX_LINES = 12
+_GOING_ON = re.compile(
+    r"(?i)\bresum(?:ed|ing)\b(?! data)"
+    r"|\b(?:start|begin)(?:n?ing)? (?:the )?(?:[\w-]*(?:train|tun)ing|stage|phase|fold|round)\b"
+)
+_MAX_LINES = 24
 # After this many more lines, whatever they say, the script has gone on to something else.
 _MAX_AFTER = 60
 
@@ -35,6 +39,8 @@ class Closing(NamedTuple):
 
     text: str
     is_among_rows: bool
+    # Whether training went on after an earlier line that said it was stopping early.
+    is_routine: bool = False
 
     @property
     def is_interruption(self) -> bool:
@@ -46,7 +52,11 @@ class Closing(NamedTuple):
 
     @property
     def is_early_stop(self) -> bool:
-        return bool(_STOPPED_EARLY.search(self.text))
+        return bool(_STOPPED_EARLY.search(self.text)) and not self.is_routine
+
+    @property
+    def is_going_on(self) -> bool:
+        return self.is_among_rows and bool(_GOING_ON.search(self.text))
 
 
 def _is_interruption(text: str) -> bool:
@@ -68,10 +78,12 @@ def forget_closing(recorder: Recorder) -> None:
 
 def closing_lines(records: Records) -> list[Closing]:
     """A trainer that is told to stop may still log where it got to."""
+    noted = [(text, lines, _moves_after(records, rows)) for text, rows, lines in records.memo.get("closing", ())]
+    is_routine = any(moves and _STOPPED_EARLY.search(text) for text, _, moves in noted)
     return [
-        Closing(text, bool(records.tables))
-        for text, rows, lines in records.memo.get("closing", ())
-        if records.memo["other_lines"] - lines <= _MAX_AFTER and _moves_after(records, rows) <= _is_interruption(text)
+        Closing(text, bool(records.tables), is_routine)
+        for text, lines, moves in noted
+        if records.memo["other_lines"] - lines <= _MAX_AFTER and moves <= _is_interruption(text)
     ]
 
 

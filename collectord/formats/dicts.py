@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from collectord.core.params import flattened
+from collectord.core.params import flattened, planned_lengths
 from collectord.core.records import TORN, Recorder, Row
 from collectord.formats.closing import forget_closing
 from collectord.formats.phrasing import ANNOUNCEMENT
@@ -89,7 +89,11 @@ def _position_in(prefix: str) -> Row:
 
 
 def note_params(recorder: Recorder, config: dict[str, Any]) -> None:
-    recorder.facts.params.update(flattened(config))
+    params = flattened(config)
+    recorder.facts.params.update(params)
+    # A new launch may have a new plan.
+    for unit in planned_lengths(params):
+        recorder.facts.planned.pop(unit, None)
     recorder.resume()
     forget_closing(recorder)
 

@@ -23,7 +23,9 @@ def end_of(reading: Reading, account: Account, site: Site) -> End:
         return end
     is_planned = bool(progress.total and progress.done >= progress.total)
     reason = end.reason or ("it reached its plan" if is_planned else "the trainer marked it as finished")
-    end = replace(end, reason=reason, doubt=end.doubt or _doubt(reading, saves, log))
+    end = replace(
+        end, reason=reason, doubt=end.doubt or _doubt(reading, saves, log) or _stranger(account, progress, site)
+    )
     if end.sign or not account.is_plan_sure:
         return end
     was_seen = final_save and final_save[0] == progress.done and all(save.written <= final_save[1] for save in saves)
@@ -49,6 +51,19 @@ def _doubt(reading: Reading, saves: Sequence[Save], log: Log) -> str | None:
         return f"its newest save, {late.name}, was not finished"
     if reading.has_rivals and len({series[-1].number for series in all_series}) > 1:
         return "its folder holds several trainings, and one has not come as far as the others"
+    return None
+
+
+def _stranger(account: Account, progress: Progress, site: Site) -> str | None:
+    for save in (save for save in account.saves if save.role == "numbered" and progress.total):
+        label = site.assembly.labels.get(save.path)
+        number = (
+            save.at
+            if account.unit == progress.unit and save.at is not None
+            else label and label.counters.get(progress.unit)
+        )
+        if isinstance(number, int | float) and number > progress.done + 1 and number > (progress.total or 0) + 1:
+            return f"{save.name} lies past its plan, so the folder has held a longer training"
     return None
 
 

@@ -18,6 +18,9 @@ def find_resume_point(reading: Reading, site: Site, account: Account) -> None:
         [save for save in usable if save.role == "other"]
     )
     rolling = max((save for save in usable if save.role == "trainer"), key=lambda save: save.written, default=None)
+    # Several such files may be the parts of one save, which are rewritten one by one.
+    is_torn = any(save.role == "trainer" and save.resumable and save.is_broken and not save.is_link for save in saves)
+    rolling = None if is_torn and numbered else rolling
     chosen = rolling if rolling and (not numbered or rolling.written > numbered.written - _ROLLING_LAG) else numbered
     reading.resume_from = account.resume_from or (chosen.path if chosen else None)
     latest = _latest([save for save in saves if save.role == "numbered"])

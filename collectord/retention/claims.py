@@ -60,7 +60,7 @@ def over(run: Run) -> OverClaim:
         return OverClaim(False, f"the run is {run.state}")
     if run.state == "done" and end.is_declared:
         return OverClaim(True, end.reason or "")
-    setting = "[sweep.layout] done_file or done_text" if end.is_declarable else ""
+    setting = '[sweep.layout] done_file = "DONE", for a file that marks the end' if end.is_declarable else ""
     if end.doubt:
         return OverClaim(False, end.doubt, setting)
     if run.state != "done" or end.reason is None:

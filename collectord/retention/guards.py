@@ -37,11 +37,17 @@ def resume_points(holding: Holding, all_series: Sequence[Sequence[Save]]) -> Kep
         kept += newest([save for save in series if save.resumable or not any_resumable], 1, "the resume point")
     yield from kept
     # Two series may really be the parts of one, and then a resume needs both at one position.
-    places = {(save.variant, save.number): save.series.key for save, _ in kept if save.role == "numbered"}
-    for series in all_series:
-        for save in series:
-            if places.get((save.variant, save.number), save.series.key) != save.series.key:
-                yield save, "it may belong with the resume point"
+    points = [save for save, _ in kept if save.role == "numbered"]
+    for series in all_series if len(all_series) > 1 else ():
+        for point in (point for point in points if point.series.key != series[0].series.key):
+            alike = [
+                s
+                for s in series
+                if s.number == point.number and (s.variant == point.variant or not (s.variant and point.variant))
+            ]
+            if point.is_state_only and not alike:
+                alike = [min(reversed(series), key=lambda save: abs(save.written - point.written))]
+            yield from ((save, "it may belong with the resume point") for save in alike)
 
 
 def before_divergence(holding: Holding, all_series: Iterable[Sequence[Save]]) -> Kept:
@@ -132,4 +138,4 @@ def guard_link_targets(verdicts: Sequence[Verdict], world: Surroundings) -> None
             if place in pointed:
                 verdict.guard("a link or a note points to it")
             if len(sharers) > 1:
-                verdict.guard("more than one run has it, through a linked folder")
+                verdict.guard("more than one run has it")

@@ -62,10 +62,23 @@ def _below_the_cut(holdings: Sequence[Holding], policy: Policy, plan: Plan) -> d
         plan.notes.append(f"keep_best_runs removes nothing: {doubts[0]}")
     if doubts or len(entrants) <= policy.keep_best_runs:
         return {}
-    scores = [(holding, badness(value, metric.goal)) for holding, metric, value in entrants]
-    worst_kept = sorted(score for _, score in scores)[policy.keep_best_runs - 1]
-    reason = f"its run is outside the best {policy.keep_best_runs}"
-    return {holding.run.name: reason for holding, score in scores if score > worst_kept}
+    winners = set()
+    # The best value may be from a position that has no save, so the best that can be loaded wins too.
+    for measure in (lambda holding, value: value, _best_on_disk):
+        scores = {
+            holding.run.name: badness(measure(holding, value), metric.goal) for holding, metric, value in entrants
+        }
+        worst_kept = sorted(scores.values())[policy.keep_best_runs - 1]
+        winners |= {name for name, score in scores.items() if score <= worst_kept}
+    return dict.fromkeys(scores.keys() - winners, f"its run is outside the best {policy.keep_best_runs}")
+
+
+def _best_on_disk(holding: Holding, logged: float) -> float:
+    """A file such as best.pt is taken to hold the best that was logged."""
+    whole = [save for save in holding.saves if save.whole.holds]
+    best = ranked(whole, holding.run.reading)[:1]
+    has_own = any(save.role == "trainer" and not save.resumable and not save.is_link for save in whole)
+    return logged if has_own or not best or best[0].score.value is None else best[0].score.value
 
 
 def _may_rank(holding: Holding) -> bool:

@@ -108,6 +108,8 @@ class Save(Struct, array_like=True, gc=False):
     shapes: dict[str, int] = {}
     # The other numbers in its name, which tell its model from others in the folder: `fold0`.
     variant: str = ""
+    # It is named as an optimizer is, and has no model beside it.
+    is_state_only: bool = False
     resumable: bool = True
     abandoned: bool = False
     pointers: tuple[Pointer, ...] = ()

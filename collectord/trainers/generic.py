@@ -10,6 +10,7 @@ from typing import Any
 from collectord.checkpoints.layouts.layout import Scene
 from collectord.checkpoints.names import is_numbered_save
 from collectord.checkpoints.search import STORE
+from collectord.core.names import is_held_out
 from collectord.core.params import flattened, planned_lengths
 from collectord.core.pickles import fields_of
 from collectord.core.progress import progress_of
@@ -17,7 +18,9 @@ from collectord.core.records import Facts
 from collectord.core.runs import End, Progress
 from collectord.core.series import Series, is_finite, unit_of
 from collectord.core.text import excerpt, natural_key
+from collectord.core.units import format_position
 from collectord.core.yaml import load_yaml
+from collectord.formats.closing import Closing
 from collectord.formats.console import console
 from collectord.formats.events import by_group, events
 from collectord.formats.format import Format
@@ -217,14 +220,28 @@ def _end(site: Site, scene: Scene, progress: Progress) -> End:
     """Words that any script may print are only ever a second sign, but for an early stop."""
     if stop := next((line for line in site.closing if line.is_interruption), None):
         return End(doubt=f"it was stopped: {excerpt(stop.text, 100)}", is_declarable=True)
+    if sequel := next((line for line in site.closing if line.is_going_on), None):
+        return End(doubt=f"it goes on: {excerpt(sequel.text, 100)}", is_declarable=True)
+    stated = [planned_lengths(params) for params in (scene.params, *(r.facts.params for r in site.records.values()))]
+    longest = max(plans.get(progress.unit, 0) for plans in stated)
+    if progress.total and longest > progress.total + 1:
+        return End(doubt=f"its parameters plan {format_position(longest)} {progress.unit}s", is_declarable=True)
     known = next(filter(None, (layout.end_in(scene) for layout in site.assembly.layouts)), None)
     said = next((f"it printed `{excerpt(line.text, 60)}`" for line in site.closing if line.is_end), None)
     if progress.total and progress.done >= progress.total:
         return End(sign=known or said, is_declarable=True)
-    # In a file of its own, that line may be from an earlier training in the same job.
-    if any(line.is_early_stop and (line.is_among_rows or not scene.log.series.restarts) for line in site.closing):
+    if any(_is_real_early_stop(line, scene) for line in site.closing):
         return End("it stopped early on its metric", known or said, is_declarable=True)
     return End(known, is_declarable=True)
+
+
+def _is_real_early_stop(line: Closing, scene: Scene) -> bool:
+    """PPO says the same of one update. In a file of its own, the line may be from an earlier training in the job."""
+    named = re.search(r"(?i)(?:at|after|on|in) (?:(epoch)|step|iter\w*)\W{0,3}(\d{1,15})", line.text)
+    logged = scene.log.positions.get("epoch" if named and named[1] else "step")
+    is_here = not named or (bool(logged) and int(named[2]) >= (logged or [0])[-1] - 1)
+    is_validated = any(is_held_out(".".join(pair)) for pair in scene.log.columns)
+    return line.is_early_stop and is_here and is_validated and (line.is_among_rows or not scene.log.series.restarts)
 
 
 TRAINER = Trainer(

@@ -87,6 +87,8 @@ def leftover_lines(leftovers: Sequence[Leftover]) -> list[Line]:
     if rest := largest[_MAX_LEFTOVERS:]:
         size = format_size(sum(item.size for item in rest))
         lines.append(line(f"… and {len(rest):,} more ({size}); `prune --dry-run --json` lists them", "dim"))
+    if leftovers:
+        lines.append(line("  If these are checkpoints, name them in [sweep.layout] checkpoints.", "dim"))
     return lines
 
 

@@ -65,6 +65,10 @@ ALL = ["epoch_1.pt", "epoch_2.pt", "epoch_3.pt"]
         (epochs([1, 2, 3], 9) + "EarlyStopping counter: 2 out of 7\n", ALL, ["epoch_3.pt"]),
         (epochs([1, 2], 9) + "Early stopping at epoch 2\n" + epochs([3], 9, 3), ALL, ["epoch_3.pt"]),
         (epochs([3, 2, 1], 2), ALL, ["epoch_3.pt"]),
+        (epochs([1, 2, 3], 9) + "Early stopping at step 1 due to reaching max kl: 0.01\n", ALL, ["epoch_3.pt"]),
+        (epochs([1, 2], 9) + "Early stopping\n" + epochs([3], 9, 3) + "Early stopping\n", ALL, ["epoch_3.pt"]),
+        (epochs([3, 2, 1]) + "Training complete\nNamespace(epochs=20, seed=1)\n", ALL, ["epoch_3.pt"]),
+        (epochs([3, 2, 1]) + "Pre-training complete\nStarting fine-tuning\n", ALL, ["epoch_3.pt"]),
     ],
 )
 def test_the_resume_point_goes_only_on_two_signs_of_the_end(root, log, names, kept):
@@ -220,3 +224,50 @@ def test_a_goal_against_the_metric_is_obeyed_with_a_warning_everywhere(root, cap
     assert [verdict.action for verdict in collectord.plan_retention(config=config)] == ["keep", "trash", "trash"]
     assert "higher is better" in caplog.text
     assert "higher is better" in entries(root)["a"]["run"]["problems"][0]
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ("model{step:06}.pt", "ema_0.9999_{step:06}.pt", "opt{step:06}.pt"),
+        ("model_epoch{epoch}.pt", "optim_step{step}.pt"),
+        ("g_{step:08}", "do_{step:08}"),
+    ],
+)
+def test_a_kill_between_the_parts_leaves_the_last_complete_save(root, parts):
+    saves = [[part.format(step=1000 * epoch, epoch=epoch) for part in parts] for epoch in (1, 2, 3, 4)]
+    for back, names in enumerate(reversed([*saves[:3], saves[3][:-1]])):
+        for place, name in enumerate(names):
+            write(root / "a" / name, weights(), age=HOUR + 600 * back - place)
+    write(root / "a/train.log", "".join(f"step={1000 * n} loss=1\n" for n in (1, 2, 3, 4)), age=HOUR + 1)
+    prune(root, "keep_last = 1")
+    assert sorted(os.listdir(root / "a")) == sorted([*saves[2], *saves[3][:-1], "train.log"])
+
+
+def test_rounds_of_an_outer_loop_are_no_series(root):
+    names = [f"model_iter{round}.pt" for round in range(4)]
+    run(root / "a", "".join(epochs([3 + round, 2 + round]) for round in range(4)), names)
+    prune(root, "keep_last = 1")
+    assert left(root / "a") == names
+
+
+def test_a_negated_loss_in_a_name_ranks_nothing(root):
+    names = [f"model_epoch{n}_val_loss=-0.{loss}.pt" for n, loss in ((1, 90), (2, 30), (3, 50))]
+    run(root / "a", "".join(f"Epoch {epoch}/3 loss 1.0\n" for epoch in (1, 2, 3)), names)
+    prune(root, "keep_best = 1")
+    assert left(root / "a") == names
+
+
+def test_the_run_with_the_best_save_stays_when_a_better_value_has_none(root):
+    for name, losses in (("a", [8, 8, 1, 8]), ("b", [5, 3, 5, 5]), ("c", [9, 9, 9, 9])):
+        run(root / name, epochs(losses), ["epoch_2.pt", "epoch_4.pt"])
+    prune(root, "keep_best_runs = 1")
+    assert [len(left(root / name)) for name in "abc"] == [2, 2, 0]
+
+
+def test_a_longer_training_in_the_same_folder_is_not_judged_by_the_shorter(root):
+    run(root / "a", epochs([9, 9]), ["epoch_5.pt", "epoch_6.pt", "epoch_1.pt", "epoch_2.pt"])
+    append(root / "a/train.log", "Training complete\n")
+    run(root / "b", epochs([1, 1, 1]), ALL)
+    prune(root, "keep_best_runs = 1")
+    assert len(left(root / "a")) == 4

@@ -88,10 +88,21 @@ def _logs(site: Site) -> list[Log]:
 
 def _checkpoint_paths(site: Site, scene: Scene) -> list[str]:
     launches = _own_launches(site)
-    shared = [path for path in candidates(site.folder.child("checkpoints"), 1) if ".ckpt" in path]
-    shared += [
-        site.folder / name for name in site.folder.files | site.folder.folders | site.folder.links if ".ckpt" in name
-    ]
+    if site.layout.checkpoints:
+        shared = [path for pattern in site.layout.checkpoints for path in site.folder.glob(pattern)]
+    else:
+        # A dirpath of the user's own, and not another run's.
+        inner = [
+            site.folder / "checkpoints/",
+            *(version.path + "/" for version in versions_in(site.folder) if version is not site.folder),
+        ]
+        shared = [
+            path
+            for path in candidates(site.folder)
+            if ".ckpt" in path
+            and (path.startswith(inner[0]) or path.removeprefix(site.folder.path).strip("/").count("/") < 2)
+            if not path.startswith(tuple(inner[1:]))
+        ]
     paths = []
     for version in _own_versions(site):
         found = [path for path in candidates(version.child("checkpoints"), 1) if ".ckpt" in path]
@@ -246,6 +257,8 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
         end = End("it stopped early on its metric", "Lightning printed that" if record.stoppers else None)
     elif _has_stopped_early(record, log):
         end = End("it stopped early on its metric")
+    if any(map(site.folder.glob, site.layout.done_file)):
+        end, ending = End("the sign that the settings name is there", is_declared=True), None
     is_finished, epochs = end.reason is not None, log.epoch_ends
     monitor = next(
         (
@@ -265,7 +278,7 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
         if epochs and "step" not in plan
         else Progress("step", log.positions.get("step", [-1])[-1] + 1, plan.get("step")),
         finished=is_finished if fit or is_finished else None,
-        end=end,
+        end=msgspec.structs.replace(end, is_declarable=True),
         ending=ending,
         attempts=len({version.name for version in versions}),
         resume_from=resume.path if resume else None,
