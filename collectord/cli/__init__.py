@@ -14,9 +14,9 @@ def main() -> None:
     try:
         collectord(prog_name="collectord")
     except (CollectordError, OSError) as error:
-        from collectord.core.text import printable
+        from collectord.core.text import masked, printable
 
-        print(f"collectord: {printable(describe(error))}", file=sys.stderr)
+        print(f"collectord: {masked(printable(describe(error)))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, SettingsError) else 1)
     finally:
         try:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from collectord.core.text import printable
+from collectord.core.text import masked, printable
 from collectord.store.sweep_file import dumps
 from collectord.views.lines import Line, plain, styled
 
@@ -66,7 +66,7 @@ _CONTROL_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), *ran
 
 def warn(text: str) -> None:
     sys.stdout.flush()
-    print(f"collectord: {printable(text)}", file=sys.stderr)
+    print(f"collectord: {masked(printable(text))}", file=sys.stderr)
 
 
 class ProgressBar:

@@ -3,34 +3,66 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 MASK = "***"
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[@-Z\\-_])")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-_SECRET_WORD = (
-    r"(?:api[_-]?key|access[_-]?key(?:[_-]?id)?|private[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|passphrase"
-    r"|credentials?|webhook(?:[_-]?url)?|authorization|jwt|(?-i:_KEY|_PASS|_PAT)"
-    r"|(?<!eos_)(?<!bos_)(?<!pad_)(?<!sep_)(?<!cls_)(?<!unk_)(?<!mask_)(?<!per_)(?<!next_)token)"
+
+
+class Sign(NamedTuple):
+    """One way to recognise a secret, with a hint that is far cheaper to search for.
+
+    A hint starts with fixed text. It must match wherever the pattern does, in that text or in its
+    JSON, once that is in lower case and has lost its digits and dots.
+    """
+
+    pattern: str
+    hint: str
+
+
+# How the name of a secret ends, in any case.
+SECRET_NAMES = (
+    Sign(r"(?:api|access|private|secret)[_-]?key|access[_-]?key[_-]?id|(?-i:_KEY)", r"key(?:id)?(?![a-z])"),
+    Sign(r"secret", r"secret(?![a-z])"),
+    Sign(r"passw(?:or)?d|passphrase|(?-i:_PASS)", r"pass(?:w|phrase|(?![a-z]))"),
+    Sign(r"credentials?", "credential"),
+    Sign(r"webhook(?:[_-]?url)?", "webhook"),
+    Sign(r"authorization", "authorization"),
+    Sign(r"jwt", "jwt"),
+    Sign(r"(?-i:_PAT)", r"_pat(?![a-z])"),
+    Sign(r"(?<!(?:eos|bos|pad|sep|cls|unk|per)_)(?<!(?:mask|next)_)token", r"token(?![a-z])"),
 )
-_SECRET_KEY = f"(?i){_SECRET_WORD}$"
-_SECRET_TEXT = (
-    rf"""(?i)({_SECRET_WORD}\\?["']?\s*[:=]\s*(?:Bearer |Basic |token )?)(?:"[^"\n]*"|'[^'\n]*'|[^\s,;&]+)"""
-    rf"|(--[\w-]{{0,40}}{_SECRET_WORD} +|\bBearer +|hooks\.slack\.com/services/|/api/webhooks/)[^\s'\"]+"
-    r"|(://[^/\s:@]{0,100}:)[^/\s@]{1,200}(?=@)"
-    r"|(?-i:\b(?:hf_[A-Za-z0-9]{20,}|sk-[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}"
-    r"|xox[abprs]-[\w-]{10,}|wandb_v1_\w{20,}|A[KS]IA[A-Z0-9]{16}))"
+# Secrets that show by their form. A group holds the part that stays.
+SECRET_FORMS = (
+    Sign(r"(\b(?ai:Bearer) +)[^\s'\"]+", "bearer "),
+    Sign(r"(hooks\.slack\.com/services/)[^\s'\"]+", "hooksslack"),
+    Sign(r"(/api/webhooks/)[^\s'\"]+", "webhook"),
+    Sign(r"(://[^/\s:@]{0,100}:)[^/\s@]{1,2000}(?=@)", "@"),
+    Sign(r"\bhf_[A-Za-z0-9]{20,}", "hf_"),
+    Sign(r"\bsk-[\w-]{20,}", "sk-"),
+    Sign(r"gh[pousr]_[A-Za-z0-9]{20}\w*", "gh[pousr]_"),
+    Sign(r"github_pat_\w{20,}", "github_pat_"),
+    Sign(r"glpat-[\w-]{20,}", "glpat-"),
+    Sign(r"xox[abprs]-[\w-]{10,}", "xox"),
+    Sign(r"wandb_v1_\w{20,}", "wandb_v_"),
+    Sign(r"\bA[KS]IA[A-Z0-9]{16}", "a[ks]ia"),
+    Sign(r"\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*", "eyj"),
+    Sign(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[^-]+", "-----begin "),
 )
-# Every secret has one of these near it, in lower case and less digits and dots. Each starts with
-# fixed text, which makes it far cheaper to search for than the patterns above.
-_SECRET_HINTS = (
-    *(
-        rf"""{word}\w*(?:\\?["']?\s*[:=]| )"""
-        for word in "key secret pass credential authorization jwt _pat token".split()
-    ),
-    *"webhook bearer hooksslack @ hf_ sk- gh[pousr]_ glpat xox wandb_v a[ks]ia".split(),
+_NAME = "(?ai:{})".format("|".join(sign.pattern for sign in SECRET_NAMES))
+_SECRET_KEY = rf"{_NAME}\Z"
+_SECRET_TEXT = "|".join(
+    (
+        rf"""({_NAME}\\*["']?\s*[:=]\s*(?ai:Bearer |Basic |token )?)(?:"[^"\n]*"|'[^'\n]*'|[^\s,;&]+)""",
+        # An option's value, on a command line or in a printed list of arguments.
+        rf"""(--[\w-]{{0,40}}{_NAME}(?: +|["'], *))(?:"[^"\n]*"|'[^'\n]*'|[^\s'"]+)""",
+        *(sign.pattern for sign in SECRET_FORMS),
+    )
 )
+# A colour code, raw or in JSON, can cut any of the others in two.
+_HINTS = (*(sign.hint for sign in (*SECRET_NAMES, *SECRET_FORMS)), "\x1b", r"\\ub")
 
 
 def encodable(text: str) -> str:
@@ -65,26 +97,36 @@ def may_hold_secret(data: bytes) -> bool:
 @lru_cache(maxsize=256)
 def _has_hint(words: bytes) -> bool:
     text = words.decode("latin-1").lower()
-    return any(re.search(hint, text) for hint in _SECRET_HINTS)
+    return any(re.search(hint, text) for hint in _HINTS)
 
 
 def masked(text: str) -> str:
-    if not may_hold_secret(text.encode("utf-8", "replace")):
-        return text
-    return re.sub(_SECRET_TEXT, lambda found: (found[1] or found[2] or found[3] or "") + MASK, text)
+    return masked_in_full(text) if may_hold_secret(text.encode("utf-8", "replace")) else text
 
 
-def masked_data(value: Any) -> Any:
+def masked_in_full(text: str) -> str:
+    """What `masked` returns, without its short cut."""
+    plain = without_escapes(text)
+    safe = re.sub(_SECRET_TEXT, lambda found: "".join(filter(None, found.groups())) + MASK, plain)
+    return text if safe == plain else safe
+
+
+def masked_data(value: Any, is_secret: bool = False) -> Any:
+    """Masks within every text, keys included, and all of a text that a secret's name holds."""
     if isinstance(value, str):
-        return masked(value)
-    if isinstance(value, list):
-        return [masked_data(item) for item in value]
+        return MASK if is_secret and value else masked(value)
+    if isinstance(value, list | tuple):
+        return [
+            masked_data(item, is_secret or (isinstance(before, str) and before.startswith("--") and _is_secret(before)))
+            for before, item in zip((None, *value), value, strict=False)
+        ]
     if isinstance(value, dict):
-        return {
-            key: MASK if item and isinstance(item, str) and re.search(_SECRET_KEY, key) else masked_data(item)
-            for key, item in value.items()
-        }
+        return {masked_data(key): masked_data(item, is_secret or _is_secret(key)) for key, item in value.items()}
     return value
+
+
+def _is_secret(name: object) -> bool:
+    return isinstance(name, str) and re.search(_SECRET_KEY, name) is not None
 
 
 def excerpt(text: str, limit: int = 300) -> str:

@@ -27,11 +27,10 @@ def encode_entry(reading: Reading, series: Series, account: Account, sources: So
         encoded = orjson.dumps({name: stream.columns}, option=orjson.OPT_SORT_KEYS)
         if b"null" in encoded:
             nonfinite.update(nonfinite_cells(name, stream))
-        texts = {
-            key: values for key, values in stream.columns.items() if type(values[0]) is str or type(values[-1]) is str
-        }
-        if texts and may_hold_secret(orjson.dumps(texts)):
-            encoded = orjson.dumps({name: {**stream.columns, **masked_data(texts)}}, option=orjson.OPT_SORT_KEYS)
+        # Any quote beyond those around the names opens a cell of text. Without one, only the names need a look.
+        has_text = encoded.count(b'"') > 2 * (len(stream.columns) + 1)
+        if may_hold_secret(encoded if has_text else orjson.dumps(list(stream.columns))):
+            encoded = orjson.dumps({name: masked_data(stream.columns)}, option=orjson.OPT_SORT_KEYS)
         members.append(encoded[1:-1])
     taken = {*series.streams, *RESERVED_KEYS} - {"cfg"}
     extras = {name: record for name, record in sources.facts.extras.items() if name not in taken}
@@ -51,7 +50,7 @@ def encode_entry(reading: Reading, series: Series, account: Account, sources: So
             "at": best.at,
             "checkpoint": best.checkpoint,
         },
-        "stage": account.stage,
+        "stage": masked_data(account.stage),
         "resume_from": reading.resume_from,
         "checkpoints": [
             {
