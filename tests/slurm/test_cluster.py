@@ -104,8 +104,11 @@ def test_a_requeue_truncates_the_log_and_the_rows_survive(cluster, root):
     runs(cluster, root)
     cluster.run("scontrol", "requeue", job)
     eventually(lambda: cluster.run("squeue", "-h", "-j", job, "-o", "%T") == "PENDING")
+    requeued_in = int(time.time())
     assert runs(cluster, root)["a"]["state"] == "requeued"
     assert "Nothing to reset" in cluster.cli("jobs", "reset", root, "--yes").stdout
+    # slurmd refuses a launch that is dated in the second in which it killed the job, and the job is then lost.
+    eventually(lambda: int(time.time()) > requeued_in)
     cluster.run("scontrol", "update", f"job={job}", "StartTime=now")
     eventually(lambda: (root / f"a/slurm-{job}.out").read_text().startswith("epoch=2"))
     assert runs(cluster, root)["a"]["state"] == "running"
