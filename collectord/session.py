@@ -125,7 +125,7 @@ class Session:
                 )
             except (CollectordError, OSError):
                 continue  # The pass that follows reports it.
-            self.services.scheduler.want(sweep.root, set(wanted_jobs(sweep).values()))
+            self.services.scheduler.want(sweep.root, wanted_jobs(sweep))
 
     def views(self) -> list[Sweep]:
         """Bring each sweep up to date in memory. It writes no sweep.json, removes nothing and waits for nobody."""

@@ -17,7 +17,7 @@ from collectord.core.text import counted, masked
 from collectord.cycle import make_pass
 from collectord.session import Session
 from collectord.slurm import commands
-from collectord.slurm.ask import Answer
+from collectord.slurm.ask import Answer, job_key
 from collectord.sweep import jobs, judging
 from collectord.sweep.services import Request
 from collectord.sweep.sweep import Sweep
@@ -34,22 +34,26 @@ class _Step(NamedTuple):
 _Planner = Callable[[Session, Sweep, list[Run], Answer], list[_Step]]
 
 
-def _survey(session: Session, sweep: Sweep, needs_slurm: bool) -> Answer:
-    """Nothing is done on what Slurm said a while ago."""
+def _survey(session: Session, sweep: Sweep, needs_slurm: bool) -> tuple[Answer, set[str]]:
+    """Nothing is done on what Slurm said a while ago. Also returns the runs whose cluster did not answer."""
     scheduler = session.services.scheduler
     make_pass(sweep, session.services, Request(publish=False, ask_slurm=False))
+    unheard = jobs.adopt_jobs(sweep, scheduler.settings.timeout) if scheduler.is_available else set()
+    # A run that has left the grid may have no folder, but its job is still to be found.
+    left = [item for name, item in sweep.ledger.items() if name not in sweep.runs and item.cluster]
+    scheduler.want(f"{sweep.root} (left the grid)", {job_key(item.job or "", item.cluster) for item in left})
     judging.ask_slurm(sweep, scheduler, afresh=True)
     answer = scheduler.answer(sweep.root, ())
     if answer is None and needs_slurm:
         raise CollectordError(
             "there is no Slurm to ask here: squeue is missing, has no cluster, or [slurm] is not enabled"
         )
-    if answer and not answer.queue_answered:
+    if answer and "" in answer.silent:
         raise CollectordError(f"{answer.silence}. Nothing was done.")
-    if answer and jobs.adopt_jobs(sweep, answer):
-        judging.ask_slurm(sweep, scheduler)
     judging.judge_runs(sweep, None, session.services.settings.daemon.stall_after)
-    return answer or Answer(0)
+    if answer and answer.silent:
+        unheard |= {question.run for question in judging.questions(sweep) if answer.is_silent_on(question.places)}
+    return answer or Answer(0), unheard
 
 
 def _act(
@@ -66,7 +70,11 @@ def _act(
     with opened(path=path, config=config) as session:
 
         def steps_for(sweep: Sweep, chosen: set[str]) -> list[_Step]:
-            answer = _survey(session, sweep, needs_slurm=verb != "submit")
+            answer, unheard = _survey(session, sweep, needs_slurm=verb != "submit")
+            for name in sorted(unheard & chosen):
+                output.warn(f"{name} is left out: its cluster did not answer")
+                session.has_failed = True
+            chosen = chosen - unheard
             runs = [run for name, run in sweep.runs.items() if name in chosen and (not wanted or run.state in wanted)]
             return planner(session, sweep, runs, answer)
 
@@ -74,7 +82,7 @@ def _act(
         for sweep, chosen in runs_named(sweeps, names).items():
             with sweep.locked(on_wait=output.warn):
                 shown = steps_for(sweep, chosen)
-            output.show(line(masked(f"{step.run}: {step.description}")) for step in shown)
+            output.show(line(f"{step.run}: {masked(step.description)}") for step in shown)
             if not shown or dry_run:
                 output.say(
                     f"Dry run: would {verb} {counted(len(shown), 'job')}."
@@ -95,7 +103,8 @@ def _act(
                     except CollectordError as error:
                         output.warn(f"{step.run}: {error}")
                         session.has_failed = True
-                        if not isinstance(error, commands.Refused):
+                        # Each further submission would be in doubt too.
+                        if verb == "submit" and not isinstance(error, commands.Refused):
                             break
                 make_pass(sweep, session.services, Request(publish=False, ask_slurm=False))
         return int(session.has_failed)
@@ -109,12 +118,20 @@ def _confirmed(question: str) -> bool:
         return False
 
 
-def _cancellations(session: Session, live: Mapping[str, Job]) -> list[_Step]:
-    def cancel_job(job: Job) -> str:
-        commands.cancel([job.id], session.services.settings.slurm.timeout)
-        return f"cancelled job {job.id}"
+def _named(jobs: Sequence[Job]) -> str:
+    return ", ".join(f"job {job.id}" + (job.cluster and f" on cluster {job.cluster}") for job in jobs)
 
-    return [_Step(name, f"cancel job {job.id}", partial(cancel_job, job)) for name, job in live.items()]
+
+def _cancellations(session: Session, live: Mapping[str, list[Job]]) -> list[_Step]:
+    def cancel_jobs(chain: list[Job]) -> str:
+        for job in chain:
+            try:
+                commands.cancel([job.id], session.services.settings.slurm.timeout, job.cluster)
+            except commands.SlurmError as error:
+                raise CollectordError(f"{_named([job])} may still be live: {error}") from error
+        return f"cancelled {_named(chain)}"
+
+    return [_Step(name, f"cancel {_named(chain)}", partial(cancel_jobs, chain)) for name, chain in live.items()]
 
 
 def submit(words: Sequence[str], config: str | None, yes: bool, dry_run: bool) -> int:
@@ -127,7 +144,7 @@ def submit(words: Sequence[str], config: str | None, yes: bool, dry_run: bool) -
         for run in runs:
             if run.job_id is None and (submission := sweep.ledger.get(run.name)) and submission.is_in_doubt:
                 output.warn(
-                    f"{run.name} is left out: an earlier submission was cut short, and may have made a job. "
+                    f"{run.name} is left out: an earlier submission got no clear answer, and may have made a job. "
                     "If not, `jobs reset` it."
                 )
         launches = [jobs.launch_of(sweep, run.name) for run in jobs.to_submit(sweep, runs)]
@@ -138,17 +155,19 @@ def submit(words: Sequence[str], config: str | None, yes: bool, dry_run: bool) -
 
 def cancel(words: Sequence[str], states: Sequence[str], config: str | None, yes: bool, dry_run: bool) -> int:
     def plan(session: Session, sweep: Sweep, runs: list[Run], answer: Answer) -> list[_Step]:
-        live, chosen = jobs.live_jobs(runs), {run.name for run in runs}
+        live, chosen = jobs.live_jobs(sweep, runs), {run.name for run in runs}
         # One job can train several runs, and cancelling it would stop them all.
         shared = {
-            job.id: name
-            for name, job in jobs.live_jobs(list(sweep.runs.values())).items()
+            (job.id, job.cluster): name
+            for name, chain in jobs.live_jobs(sweep, list(sweep.runs.values())).items()
+            for job in chain
             if name not in chosen and not sweep.runs[name].reading.finished
         }
-        for name, job in live.items():
-            if job.id in shared:
-                output.warn(f"{name} is left out: its job {job.id} also runs {shared[job.id]}")
-        return _cancellations(session, {name: job for name, job in live.items() if job.id not in shared})
+        for name, chain in list(live.items()):
+            if job := next((job for job in chain if (job.id, job.cluster) in shared), None):
+                output.warn(f"{name} is left out: its job {job.id} also runs {shared[job.id, job.cluster]}")
+                del live[name]
+        return _cancellations(session, live)
 
     return _act("cancel", plan, words, config, yes, dry_run, states)
 

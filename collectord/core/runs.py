@@ -84,6 +84,8 @@ class Reading(Struct, array_like=True, gc=False):
     divergence: Divergence | None = None
     ending: Ending | None = None
     job: str | None = None
+    # Jobs that were queued to take over from it, in their order.
+    later_jobs: tuple[str, ...] = ()
     last_write: float = 0.0
     # The usual time between writes, and the time that one unit of progress takes, in seconds.
     rhythm: float | None = None
@@ -112,24 +114,12 @@ class Reading(Struct, array_like=True, gc=False):
     group: int | None = None
 
 
-LIVE_JOB_STATES = frozenset(
-    [
-        "PENDING",
-        "RUNNING",
-        "COMPLETING",
-        "CONFIGURING",
-        "SUSPENDED",
-        "REQUEUED",
-        "REQUEUE_HOLD",
-        "REQUEUE_FED",
-        "RESIZING",
-        "RESV_DEL_HOLD",
-        "SIGNALING",
-        "SPECIAL_EXIT",
-        "STAGE_OUT",
-        "STOPPED",
-    ]
+# Slurm keeps adding states, so any other counts as live.
+FINAL_JOB_STATES = frozenset(
+    {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"}
 )
+# The state of an id of which Slurm has no record.
+NO_SUCH_JOB = ""
 
 
 class Job(Struct, frozen=True, array_like=True, gc=False):
@@ -146,10 +136,12 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
     as_of: float = 0.0
     # Slurm did not answer this time, so this is what it said last.
     stale: bool = False
+    # Empty for the local cluster.
+    cluster: str = ""
 
     @property
     def live(self) -> bool:
-        return self.state in LIVE_JOB_STATES
+        return self.state not in FINAL_JOB_STATES and self.state != NO_SUCH_JOB
 
 
 class Run(Struct, gc=False):

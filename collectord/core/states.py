@@ -1,12 +1,16 @@
 """A run's state, from its files, its job and the time."""
 
+from collections.abc import Sequence
+
 from collectord.core.runs import Ending, Job, Reading, Run, State
 from collectord.core.units import format_duration, format_position
 
 # How far the clocks of the filesystem and the scheduler may differ, and a job's last write may lag.
 CLOCK_SLACK = 120.0
 _RHYTHMS_BEFORE_STALL = 2.0
-_WAITING = frozenset({"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT"})
+_WAITING = frozenset(
+    {"PENDING", "CONFIGURING", "EXPEDITING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
+)
 _SLURM_CAUSES = {
     "TIMEOUT": "time_limit",
     "DEADLINE": "time_limit",
@@ -28,6 +32,14 @@ def speaks_for(job: Job, last_sign: float) -> bool:
     if job.submitted is not None and job.submitted > last_sign + CLOCK_SLACK and not job.restarts:
         return False
     return job.live or job.ended is None or job.ended + CLOCK_SLACK >= last_sign
+
+
+def current_job(chain: Sequence[Job]) -> Job | None:
+    """Of jobs that each start only if the one before fails, the one that speaks for the run."""
+    completed = next((job for job in chain if job.state == "COMPLETED"), None)
+    # What waits behind a job that completed can stay in the queue for ever, and never starts.
+    live = (job for job in chain if job.live and not (completed and job.reason == "DependencyNeverSatisfied"))
+    return next(live, completed or (chain[-1] if chain else None))
 
 
 def judge(name: str, reading: Reading, job_id: str | None, job: Job | None, now: float, stall_after: float) -> Run:

@@ -13,7 +13,8 @@ from collectord.core.errors import CollectordError, describe, missing_extra
 from collectord.core.text import excerpt
 from collectord.reading.worker import Lost, Result, Task, attempt
 from collectord.slurm import commands
-from collectord.slurm.ask import ask
+from collectord.slurm.ask import ask, job_key
+from collectord.slurm.options import clusters_of
 
 _DEFAULTS = {"time": 60, "job_name": "collectord", "cpus_per_task": 1}
 _LOOK_EVERY = 0.5
@@ -33,6 +34,11 @@ class ArrayExecutor:
             raise missing_extra("--executor slurm", "submitit", "slurm") from None
         if shutil.which("sbatch") is None:
             raise CollectordError("--executor slurm needs sbatch, which is not on the PATH")
+        # submitit does not say where an array went, so there must be no choice.
+        clusters = clusters_of(settings.executor.get("additional_parameters") or {}, os.environ)
+        if len(clusters) > 1 or "all" in clusters:
+            raise CollectordError("--executor slurm needs a single cluster; name one in SLURM_CLUSTERS")
+        self._cluster = clusters[0] if clusters else ""
         self._submitit, self._settings, self._size, self._folder = submitit, settings, size, folder
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[tuple[Task, Result | Lost]]:
@@ -55,7 +61,8 @@ class ArrayExecutor:
         finally:
             with suppress(commands.SlurmError):
                 if waiting:
-                    commands.cancel(sorted({job.job_id.partition("_")[0] for job in waiting}), self._settings.timeout)
+                    arrays = sorted({job.job_id.partition("_")[0] for job in waiting})
+                    commands.cancel(arrays, self._settings.timeout, self._cluster)
             shutil.rmtree(folder, ignore_errors=True)
 
     def _gather(self, waiting: dict[Any, list[Task]]) -> Iterator[tuple[Task, Any]]:
@@ -68,11 +75,11 @@ class ArrayExecutor:
             if time.monotonic() - asked_at > min(_ASK_EVERY, self._settings.interval):
                 # A result can show late on a shared filesystem, so a task gets one more interval after its end.
                 answer, asked_at, overdue = (
-                    ask([job.job_id for job in waiting], self._settings.timeout),
+                    ask([job_key(job.job_id, self._cluster) for job in waiting], self._settings.timeout),
                     time.monotonic(),
                     ended,
                 )
-                jobs = {name: answer.jobs.get(name) for name in answer.asked}
+                jobs = {key.partition(";")[0]: answer.jobs.get(key) for key in answer.asked}
                 ended = {name: job.state if job else "gone" for name, job in jobs.items() if not (job and job.live)}
             for job in list(waiting):
                 if os.path.exists(job.paths.result_pickle):

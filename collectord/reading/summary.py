@@ -42,7 +42,7 @@ def summarise(
     reading.finished &= bool(sources.series.streams) or not site.log.streams
     restarts = max(map(len, series.restarts.values()), default=0)
     reading.attempts = max(account.attempts, facts.launches, restarts + 1) if reading.started else 0
-    reading.job = account.job or sources.job
+    reading.job, reading.later_jobs = account.job or sources.job, account.later_jobs
     points = _measure(reading, recipe, streams, account, disk.problems)
     offsets = score_saves(reading, points, series, site, recipe, account, sources)
     reading.end = end_of(reading, account, site)

@@ -1,4 +1,4 @@
-"""One squeue for all of the user's jobs, then one sacct for those that it no longer shows."""
+"""One squeue for all of the user's jobs, then one sacct for those that it no longer shows, on each cluster."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from collectord.core.runs import LIVE_JOB_STATES, Job
+from collectord.core.runs import Job
 from collectord.core.text import excerpt
 from collectord.slurm.commands import SlurmError, run
 
@@ -20,6 +20,7 @@ _QUEUE_FIELDS = (
     "StartTime",
     "EndTime",
     "RestartCnt",
+    "Cluster",
     "Reason",
     "Comment",
 )
@@ -27,65 +28,99 @@ _ACCOUNT_FIELDS = "JobID,JobIDRaw,State,Submit,Start,End,ExitCode,UID"
 _NO_CLUSTER = ("Could not establish a configuration source", "Unable to process configuration file")
 
 
+def job_key(job: str, cluster: str | None) -> str:
+    """Ids repeat between clusters, so a job elsewhere goes by `ID;CLUSTER`, as sbatch prints it."""
+    return f"{job};{cluster}" if cluster else job
+
+
 @dataclass
 class Answer:
     time: float
-    # The ids that this answer settles. Those of them that are not in `jobs` are unknown to Slurm.
+    # The keys that this answer settles. Those of them that are not in `jobs` are unknown to Slurm.
     asked: frozenset[str] = frozenset()
-    # By id, and for an array task also by its raw id.
+    # By key, and for an array task also by that of its raw id.
     jobs: dict[str, Job] = field(default_factory=dict)
     # Why Slurm, or its accounting, did not answer.
     silence: str | None = None
-    queue_answered: bool = False
+    # The clusters whose queue did not answer. The local one has the empty name.
+    silent: set[str] = field(default_factory=set)
     # Slurm's programs are installed here, but there is no cluster.
     no_cluster: bool = False
 
+    def is_silent_on(self, keys: Collection[str]) -> bool:
+        return any(key.partition(";")[2] in self.silent for key in keys)
 
-def ask(ids: Collection[str], timeout: float) -> Answer:
+
+def ask(keys: Collection[str], timeout: float) -> Answer:
     answer = Answer(time.time())
+    by_cluster: dict[str, set[str]] = {"": set()}
+    for key in keys:
+        job, _, cluster = key.partition(";")
+        by_cluster.setdefault(cluster, set()).add(job)
+    for cluster, ids in by_cluster.items():
+        _ask_cluster(answer, cluster, ids, timeout)
+    return answer
+
+
+def _ask_cluster(answer: Answer, cluster: str, ids: set[str], timeout: float) -> None:
     try:
-        columns = ",".join(f"{name}:0|" for name in _QUEUE_FIELDS)
-        queue = run(["squeue", "--me", "--all", "-t", "all", "-r", "-h", "-O", columns], timeout)
+        jobs = queue_of(cluster, timeout, answer.time)
     except SlurmError as error:
-        answer.no_cluster = any(sign in str(error) for sign in _NO_CLUSTER)
-        answer.silence = f"Slurm did not answer: {error}"
-        return answer
-    answer.jobs, answer.queue_answered = dict(parse_queue(queue, answer.time)), True
-    rest = sorted(set(ids) - answer.jobs.keys())
-    answer.asked = frozenset(ids).difference(rest[_MAX_IDS:])
+        answer.no_cluster |= any(sign in str(error) for sign in _NO_CLUSTER)
+        answer.silence = f"Slurm did not answer{cluster and f' on cluster {cluster}'}: {error}"
+        answer.silent.add(cluster)
+        return
+    rest = sorted(ids - jobs.keys())
+    settled = ids.difference(rest[_MAX_IDS:])
     if rest := rest[:_MAX_IDS]:
-        # A task that never started is listed only under its array.
-        parents = ",".join(sorted({job.partition("_")[0] for job in rest}))
         try:
-            accounts = run(["sacct", "-nPX", "--duplicates", "-j", parents, "-o", _ACCOUNT_FIELDS], timeout)
-            answer.jobs.update(parse_accounts(accounts, rest, answer.time))
+            jobs.update(_accounts_of(rest, ["--duplicates"], cluster, timeout, answer.time))
+            # A federation revokes its copy of a job when a sibling cluster takes it.
+            if revoked := [name for name in rest if name in jobs and jobs[name].state == "REVOKED"]:
+                jobs.update(_accounts_of(revoked, ["--federation"], "", timeout, answer.time))
         except SlurmError as error:
             if "storage is disabled" not in str(error):
-                answer.asked -= set(rest)
-            answer.silence = f"Slurm's accounting did not answer: {error}"
-    return answer
+                settled -= set(rest)
+            answer.silence = answer.silence or f"Slurm's accounting did not answer: {error}"
+    answer.asked |= {job_key(name, cluster) for name in settled}
+    answer.jobs.update({job_key(name, cluster): job for name, job in jobs.items()})
+
+
+def queue_of(cluster: str, timeout: float, now: float = 0.0) -> dict[str, Job]:
+    columns = ",".join(f"{name}:0|" for name in _QUEUE_FIELDS)
+    text = run("squeue", ["--me", "--all", "-t", "all", "-r", "-h", "-O", columns], timeout, cluster)
+    # Under `--clusters=all` an id can come twice, and then the live job counts.
+    return dict(sorted(parse_queue(text, now, cluster), key=lambda pair: pair[1].live))
+
+
+def _accounts_of(ids: list[str], flags: list[str], cluster: str, timeout: float, now: float) -> dict[str, Job]:
+    # A task that never started is listed only under its array.
+    parents = ",".join(sorted({job.partition("_")[0] for job in ids}))
+    text = run("sacct", ["-nPX", *flags, "-j", parents, "-o", _ACCOUNT_FIELDS], timeout, cluster)
+    return parse_accounts(text, ids, now, cluster)
 
 
 def _moment(text: str) -> float | None:
     return float(text) if text.isdigit() and int(text) else None
 
 
-def parse_queue(text: str, now: float) -> Iterator[tuple[str, Job]]:
+def parse_queue(text: str, now: float, cluster: str = "") -> Iterator[tuple[str, Job]]:
     for line in text.splitlines():
         cells = [cell.strip() for cell in line.removesuffix("|").split("|", len(_QUEUE_FIELDS) - 1)]
         if len(cells) == len(_QUEUE_FIELDS) and cells[6].isdigit():
-            name, raw, state, submitted, started, ended, restarts, reason, comment = cells
+            name, raw, state, submitted, started, ended, restarts, place, reason, comment = cells
             reason = "" if reason == "None" else excerpt(reason, 100)
             start = None if state == "PENDING" else _moment(started)
-            job = Job(name, state, reason, _moment(submitted), start, _moment(ended), int(restarts), comment, now)
+            times = _moment(submitted), start, _moment(ended)
+            job = Job(name, state or "?", reason, *times, int(restarts), comment, now, cluster=cluster and place)
             yield name, job
             # The tasks still waiting share the array's own id, which names none of them.
             if raw != name.partition("_")[0] or state != "PENDING":
                 yield raw, job
 
 
-def parse_accounts(text: str, ids: Collection[str], now: float) -> dict[str, Job]:
-    """The last record of each id, if it is this user's and final. Only squeue can say that a job is live."""
+def parse_accounts(text: str, ids: Collection[str], now: float, cluster: str = "") -> dict[str, Job]:
+    """The last record of each id, if it is this user's."""
     wanted = set(ids)
     jobs: dict[str, Job] = {}
     for line in text.splitlines():
@@ -93,7 +128,7 @@ def parse_accounts(text: str, ids: Collection[str], now: float) -> dict[str, Job
         if len(cells) != 8 or cells[7] != str(os.getuid()):
             continue
         name, raw, state, submitted, started, ended, code, _ = cells
-        state = state.partition(" ")[0]
+        state = state.partition(" ")[0] or "?"
         for task in _tasks(name, wanted) if "[" in name else wanted & {name, raw}:
             earlier = jobs.get(task)
             restarts = (
@@ -110,8 +145,9 @@ def parse_accounts(text: str, ids: Collection[str], now: float) -> dict[str, Job
                 _moment(ended),
                 restarts,
                 as_of=now,
+                cluster=cluster,
             )
-    return {task: job for task, job in jobs.items() if job.state not in LIVE_JOB_STATES}
+    return jobs
 
 
 def _tasks(name: str, wanted: set[str]) -> set[str]:

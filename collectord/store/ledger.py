@@ -11,7 +11,7 @@ _FILE = "jobs.json"
 
 class Submission(Struct, omit_defaults=True):
     time: float
-    # Written before sbatch runs, and given to the job as its comment.
+    # Written before sbatch runs, and put on its command line as a comment.
     token: str = ""
     # None until sbatch has answered. If it stays so, a job may or may not exist.
     job: str | None = None
@@ -22,6 +22,12 @@ class Submission(Struct, omit_defaults=True):
     is_reset: bool = False
     # Where the run's jobs write unless they are told otherwise, relative to the sweep.
     outputs: list[str] = []
+    # Where the job went: empty for the local cluster, and None if that is not known.
+    cluster: str | None = None
+    # The clusters that the command named, which is where to look if its reply is lost.
+    clusters: tuple[str, ...] = ()
+    # The name under which the submitter's environment is saved, for resubmissions.
+    environment: str = ""
 
     @property
     def is_in_doubt(self) -> bool:

@@ -2,18 +2,29 @@
 
 import time
 from collections.abc import Collection
+from typing import NamedTuple
 
 import msgspec
 
-from collectord.core.runs import Job, Reading, Run
-from collectord.core.states import judge, speaks_for
+from collectord.core.runs import NO_SUCH_JOB, Job, Reading, Run
+from collectord.core.states import current_job, judge, speaks_for
+from collectord.slurm import environment
+from collectord.slurm.ask import Answer, job_key
+from collectord.slurm.options import options_of
 from collectord.slurm.scheduler import Scheduler
 from collectord.store.ledger import Submission
 from collectord.sweep.sweep import Sweep
 
 # Accounting can lag, so an id that Slurm does not know is given up only when its run has been quiet this long.
 _UNKNOWN_FOR_GOOD = 600.0
-_UNKNOWN = ""
+
+
+class Question(NamedTuple):
+    """One of a run's jobs, and its key on each cluster where it may be."""
+
+    run: str
+    key: str
+    places: tuple[str, ...]
 
 
 def job_id_of(reading: Reading, submission: Submission | None) -> str | None:
@@ -27,49 +38,89 @@ def _last_sign(reading: Reading, submission: Submission | None) -> float:
     return max(reading.last_write, submission.time if submission else 0)
 
 
-def wanted_jobs(sweep: Sweep, everything: bool = False) -> dict[str, str]:
-    """The job to ask about, by run."""
-    known, wanted, now = sweep.cursors.index.jobs, {}, time.time()
+def job_keys(sweep: Sweep, name: str) -> tuple[str, ...]:
+    """A run's job, and then those that wait to take over from it."""
+    reading, submission = sweep.cursors.slots[name].reading, sweep.ledger.get(name)
+    job_id = job_id_of(reading, submission)
+    if job_id is None:
+        return ()
+    if submission and submission.job == job_id:
+        return (job_key(job_id, submission.cluster),)
+    return (job_id, *reading.later_jobs)
+
+
+def jobs_of(sweep: Sweep, name: str) -> list[Job]:
+    """Those of a run's jobs that Slurm knows, and that are not strangers with the same id."""
+    jobs = [job for key in job_keys(sweep, name) if (job := sweep.cursors.index.jobs.get(key))]
+    last_sign = _last_sign(sweep.cursors.slots[name].reading, sweep.ledger.get(name))
+    return [job for job in jobs if job.state != NO_SUCH_JOB and speaks_for(job, last_sign)]
+
+
+def questions(sweep: Sweep, everything: bool = False) -> list[Question]:
+    known, now, wanted = sweep.cursors.index.jobs, time.time(), []
     for name, slot in sweep.cursors.slots.items():
-        job_id = job_id_of(slot.reading, sweep.ledger.get(name)) if sweep.ledger else slot.reading.job
-        if job_id:
-            job = known.get(job_id)
+        for key in job_keys(sweep, name) if slot.reading.job or sweep.ledger else ():
+            job = known.get(key)
             # An ended job is asked about again only if its run has been written to since, as after a manual requeue.
             if everything or job is None or job.live or job.as_of < slot.reading.last_write <= now:
-                wanted[name] = job_id
-    return wanted
+                wanted.append((name, key))
+    if not wanted:
+        return []
+    # A run's files name no cluster, so its job may be on any that this sweep submits to.
+    usual = options_of(sweep.settings.jobs.submit, sweep.settings.jobs.workdir, environment.current()).clusters
+    return [Question(name, key, _places(key, sweep.ledger.get(name), usual)) for name, key in wanted]
+
+
+def _places(key: str, submission: Submission | None, usual: tuple[str, ...]) -> tuple[str, ...]:
+    if submission and submission.cluster is not None and key == job_key(submission.job or "", submission.cluster):
+        return (key,)
+    own = (submission.cluster, *submission.clusters) if submission else ()
+    return tuple(dict.fromkeys(job_key(key, cluster) for cluster in ("", *own, *usual)))
+
+
+def wanted_jobs(sweep: Sweep) -> set[str]:
+    return {place for question in questions(sweep) for place in question.places}
 
 
 def ask_slurm(sweep: Sweep, scheduler: Scheduler, afresh: bool = False) -> set[str]:
     """Returns the runs whose job may have changed."""
-    known = sweep.cursors.index.jobs
-    wanted = wanted_jobs(sweep, afresh)
-    answer = scheduler.answer(sweep.root, set(wanted.values()), afresh)
+    known, wanted = sweep.cursors.index.jobs, questions(sweep, afresh)
+    places = {place for question in wanted for place in question.places}
+    answer = scheduler.answer(sweep.root, places, afresh)
     sweep.notices["slurm"] = [answer.silence] if answer and answer.silence and wanted else []
-    sweep.is_slurm_silent = bool(wanted) and answer is not None and not answer.queue_answered
+    sweep.is_slurm_silent = answer is not None and answer.is_silent_on(places)
     sweep.awaits_slurm = bool(wanted) and scheduler.is_available
-    is_covered = answer is not None and (
-        answer.silence or all(job in answer.asked or job in answer.jobs for job in wanted.values())
-    )
+    is_covered = answer is not None and (answer.silence or _settles(answer, places))
     sweep.is_unheard = sweep.awaits_slurm and not is_covered
-    for name, job_id in wanted.items():
-        old, last_sign = (
-            known.get(job_id),
-            _last_sign(sweep.cursors.slots[name].reading, sweep.ledger.get(name)),
-        )
+    for question in wanted:
+        old = known.get(question.key)
         if answer and old and old.as_of > answer.time:
             continue
-        if answer and job_id in answer.jobs:
-            new: Job | None = answer.jobs[job_id]
-        elif answer and job_id in answer.asked:
-            new = Job(job_id, _UNKNOWN, as_of=answer.time) if answer.time > last_sign + _UNKNOWN_FOR_GOOD else None
-        else:
-            new = msgspec.structs.replace(old, stale=True) if old and old.live else old
+        last_sign = _last_sign(sweep.cursors.slots[question.run].reading, sweep.ledger.get(question.run))
+        new = _heard(question, answer, old, last_sign)
         if new != old:
             sweep.cursors.is_dirty |= not (new and old and msgspec.structs.replace(old, as_of=new.as_of) == new)
-            known.pop(job_id, None)
-            known.update({job_id: new} if new else {})
-    return set(wanted)
+            known.pop(question.key, None)
+            known.update({question.key: new} if new else {})
+    return {question.run for question in wanted}
+
+
+def _settles(answer: Answer, places: Collection[str]) -> bool:
+    return all(place in answer.asked or place in answer.jobs for place in places)
+
+
+def _heard(question: Question, answer: Answer | None, old: Job | None, last_sign: float) -> Job | None:
+    if answer:
+        found = [answer.jobs[place] for place in question.places if place in answer.jobs]
+        job = max(found, key=lambda job: (speaks_for(job, last_sign), job.live), default=None)
+        # That a job has ended counts only once every cluster where it may be has answered.
+        is_settled = _settles(answer, question.places)
+        if job and (is_settled or (job.live and speaks_for(job, last_sign))):
+            return job
+        if is_settled:
+            is_for_good = answer.time > last_sign + _UNKNOWN_FOR_GOOD
+            return Job(question.key.partition(";")[0], NO_SUCH_JOB, as_of=answer.time) if is_for_good else None
+    return msgspec.structs.replace(old, stale=True) if old and old.live else old
 
 
 def judge_runs(sweep: Sweep, names: Collection[str] | None, stall_after: float) -> None:
@@ -100,13 +151,14 @@ def _standing(run: Run) -> tuple[object, ...]:
 def _judge(sweep: Sweep, name: str, now: float, stall_after: float) -> Run:
     reading, submission = sweep.cursors.slots[name].reading, sweep.ledger.get(name)
     job_id = job_id_of(reading, submission)
-    job = sweep.cursors.index.jobs.get(job_id) if job_id else None
-    if job and (job.state == _UNKNOWN or not speaks_for(job, _last_sign(reading, submission))):
-        job = None
+    job = current_job(jobs_of(sweep, name)) if job_id else None
+    if job and job.id in reading.later_jobs:
+        job_id = job.id
     run = judge(name, reading, job_id, job, now, stall_after)
     if submission and submission.is_in_doubt and job_id is None:
         run.warnings += (
-            "a submission was cut short and may have made a job; `jobs submit` looks for it, `jobs reset` forgets it",
+            "a submission got no clear answer and may have made a job; "
+            "`jobs submit` looks for it, `jobs reset` forgets it",
         )
     elif submission and submission.is_reset and job_id is None:
         run.warnings += ("reset: the next `jobs submit` starts it again",)

@@ -12,6 +12,7 @@ from collectord.store.cursors import Published
 from collectord.store.sweep_file import heading, joined
 from collectord.store.witness import stamp_at
 from collectord.sweep.outputs import check_output
+from collectord.sweep.judging import job_keys
 from collectord.sweep.sweep import Sweep
 
 
@@ -67,7 +68,7 @@ def save_cursors(sweep: Sweep, stall_after: float) -> None:
     if (index.stall_after, index.notices) != (stall_after, notices):
         index.stall_after, index.notices, sweep.cursors.is_dirty = stall_after, notices, True
     if sweep.cursors.is_dirty and len(index.jobs) > len(sweep.runs):
-        named = {run.job_id for run in sweep.runs.values()}
+        named = {key for name in sweep.cursors.slots for key in job_keys(sweep, name)}
         index.jobs = {job_id: job for job_id, job in index.jobs.items() if job_id in named}
     sweep.kept.save()
     sweep.cursors.save()

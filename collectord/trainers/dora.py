@@ -8,6 +8,7 @@ from collectord.core.pickles import fields_of
 from collectord.core.records import Facts
 from collectord.core.runs import RunRef
 from collectord.core.series import Series
+from collectord.core.text import natural_key
 from collectord.formats.history import history
 from collectord.formats.markers import markers
 from collectord.system.disk import Folder
@@ -29,14 +30,24 @@ def _find(folder: Folder) -> list[RunRef] | None:
     return [RunRef(xps / name, xps / name, "dora") for name in names] or None
 
 
-def _job(site: Site) -> str | None:
-    job = fields_of(site.disk.data(site.folder / "job.json")).get("job_id") if "job.json" in site.folder.files else None
-    return str(job) if re.fullmatch(r"\d+(?:_\d+)?", str(job)) else None
+def _jobs(site: Site) -> list[str]:
+    """The run's job, and then those that were queued to take over if it fails."""
+    if "job.json" in site.folder.files:
+        record = fields_of(site.disk.data(site.folder / "job.json"))
+        later = record.get("dependent_job_ids")
+        ids = map(str, (record.get("job_id"), *(later if isinstance(later, list) else ())))
+        return [job for job in ids if re.fullmatch(r"\d+(?:_\d+)?", job)]
+    # Other versions of Dora keep the chain in a pickle, but submitit leaves a file for each job that it queues.
+    names = site.folder.child("submitit").files
+    started = max(filter(None, map(job_of, names)), key=natural_key, default="")
+    queued = {found[1] for name in names if (found := re.fullmatch(r"(\d+)_submitted\.pkl", name))}
+    later = sorted((job for job in queued if natural_key(job) > natural_key(started)), key=natural_key)
+    return [job for job in (started, *later) if job] if later else []
 
 
 def _logs(site: Site) -> list[Log]:
     logs = [Log(site.folder / "history.json", history(1))] if "history.json" in site.folder.files else []
-    own, job = site.folder.child("submitit"), _job(site)
+    own, job = site.folder.child("submitit"), next(iter(_jobs(site)), None)
     outputs = [own / name for name in own.files if job_of(name)]
     if job and "_" in job and "latest" in site.folder.folders:
         # The tasks of an array share one folder.
@@ -54,10 +65,12 @@ def _describe(site: Site, series: Series, facts: Facts) -> Account:
     given: dict[str, Any] = {key: literal(value) for key, equals, value in pairs if equals}
     saves = site.assemble(site.scene({})).saves
     has_loss = "valid" in series.streams and "loss" in series.streams["valid"].columns
+    jobs = _jobs(site)
     return Account(
         saves=saves,
         params=hydra_params(site) or given,
-        job=_job(site),
+        job=jobs[0] if jobs else None,
+        later_jobs=tuple(jobs[1:]),
         metric="valid.loss" if has_loss else None,
         holds_best=site.folder / "best.th",
         trainer_resumes=next((save for save in saves if save.name == "checkpoint.th"), None),

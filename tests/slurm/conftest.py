@@ -87,3 +87,34 @@ def cluster(running_cluster):
         running_cluster.signal(daemon, signal.SIGCONT)
     running_cluster.run("scancel", "--me")
     eventually(lambda: not running_cluster.live(), 60)
+
+
+@pytest.fixture(scope="session")
+def second_controller(running_cluster):
+    """The cluster `far`, which shares the accounts. It has no slurmd, so its jobs only wait."""
+    cluster, folder = running_cluster, running_cluster.folder / "far"
+    (folder / "state").mkdir(parents=True)
+    changes = {
+        "ClusterName": "far\nSlurmctldPort=16817\nSlurmdPort=16818",
+        "StateSaveLocation": folder / "state",
+        "SlurmctldPidFile": cluster.folder / "run/far.pid",
+    }
+    pairs = (line.split("=", 1) for line in (cluster.folder / "slurm.conf").read_text().splitlines())
+    settings = write(folder / "slurm.conf", "".join(f"{key}={changes.get(key, value)}\n" for key, value in pairs))
+    command = [*cluster.prefix, f"SLURM_CONF={settings}", "slurmctld", "-D"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as controller:
+        try:
+            eventually(
+                lambda: "far|16817" in cluster.run("sacctmgr", "-nP", "list", "cluster", "format=cluster,controlport")
+            )
+            yield
+        finally:
+            controller.kill()
+
+
+@pytest.fixture
+def far(cluster, second_controller):
+    """Lists the live jobs of the second cluster."""
+    yield lambda: cluster.run("squeue", "-M", "far", "-h", "-r", "-o", "%i").split()
+    cluster.signal("far", signal.SIGCONT)
+    cluster.run("scancel", "-M", "far", "--me")

@@ -57,6 +57,7 @@ class Account:
     attempts: int = 0
     stage: str | None = None
     job: str | None = None
+    later_jobs: tuple[str, ...] = ()
     metric: str | None = None
     goal: Goal | None = None
     losses: list[Column] | None = None
