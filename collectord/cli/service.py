@@ -3,17 +3,21 @@
 import getpass
 import os
 import re
-import shutil
 import socket
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from collectord.cli.opening import settings_from
 from collectord.cli.output import say, warn
 from collectord.core.errors import SettingsError
-from collectord.store.atomic import Access, replacing
+from collectord.core.text import masked_data
+from collectord.slurm import environment
+from collectord.store.atomic import PRIVATE, replacing
 
 _PACKAGE = Path(__file__).resolve().parent.parent
+# What the daemon and Slurm's programs need. A user manager does not read the profile, where a cluster's modules set it.
+_NEEDED = re.compile(r"PATH|LD_LIBRARY_PATH|PYTHONPATH|XDG_STATE_HOME|(?:SLURM|SBATCH)_\w+", re.ASCII)
 
 
 def _shipped_unit() -> str:
@@ -30,7 +34,19 @@ def _quoted(word: str) -> str:
     return escaped if re.fullmatch(r"[\w/.=:@+-]+", escaped) else '"' + escaped.replace("%", "%%") + '"'
 
 
-def unit_text(target: list[str]) -> str:
+def _shown(variables: Mapping[str, str]) -> dict[str, str]:
+    """Those that go in the unit, which gets printed and pasted. SBATCH_EXPORT and the like can hold any secret."""
+    masked = masked_data(dict(variables))
+    return {
+        name: value
+        for name, value in sorted(variables.items())
+        if _NEEDED.fullmatch(name)
+        and masked.get(name) == value
+        and (name.endswith(("PATH", "HOME")) or "=" not in value)
+    }
+
+
+def unit_text(target: list[str], variables: Mapping[str, str]) -> str:
     command = [
         _quoted(sys.executable),
         "-P",
@@ -39,13 +55,9 @@ def unit_text(target: list[str]) -> str:
         "run",
         *(_quoted(word).replace("$", "$$") for word in target),
     ]
-    # A user manager does not read the shell's profile, where a cluster's modules put Slurm.
-    folders = [os.path.dirname(found) for name in ("squeue", "sacct", "sbatch") if (found := shutil.which(name))]
-    environment = {name: os.environ[name] for name in ("SLURM_CONF", "XDG_STATE_HOME") if name in os.environ}
-    environment["PATH"] = ":".join(dict.fromkeys([*folders, "/usr/local/bin", "/usr/bin", "/bin"]))
     service = [
         f"ExecStart={' '.join(command)}",
-        *(f"Environment={_quoted(f'{name}={value}')}" for name, value in environment.items()),
+        *(f"Environment={_quoted(f'{name}={value}')}" for name, value in variables.items()),
     ]
     unit = _shipped_unit().partition("\n\n")[2]
     unit = re.sub(r"^ExecStart=.*", lambda _: "\n".join(service), unit, flags=re.MULTILINE)
@@ -58,13 +70,19 @@ def install(path: str | None, config: str | None, name: str, dry_run: bool) -> N
     settings = settings_from(path, config)
     target = ["--config", settings.source] if settings.source else []
     target += [settings.sweeps[0].path] if (path and not path.endswith(".toml")) or not settings.source else []
-    unit = unit_text(target)
+    # Jobs may need anything, so all of the environment is saved where the service may submit some.
+    has_jobs = any(sweep.jobs.submit for sweep in settings.sweeps)
+    variables = {key: value for key, value in environment.lasting().items() if has_jobs or _NEEDED.fullmatch(key)}
+    saved_at = environment.service_file(name)
+    unit = unit_text(target, {**_shown(variables), environment.SAVED_AT: saved_at})
     if dry_run:
         return print(unit.rstrip())
     folder = os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "systemd/user")
+    environment.write(saved_at, variables)
     os.makedirs(folder, exist_ok=True)
-    with replacing(os.path.join(folder, f"{name}.service"), Access(0o044)) as file:
+    with replacing(os.path.join(folder, f"{name}.service"), PRIVATE) as file:
         file.write(unit.encode())
+    say(f"Saved this shell's environment in {saved_at}, which only you can read.")
     say(f"Wrote {folder}/{name}.service, for {socket.gethostname()} only. Start it with:")
     say(f"  systemctl --user daemon-reload\n  systemctl --user enable --now {name}")
     if not os.path.exists(f"/var/lib/systemd/linger/{getpass.getuser()}"):
