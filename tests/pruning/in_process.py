@@ -1,0 +1,28 @@
+"""The command without the cost of starting Python, for tests that call it many times."""
+
+import gc
+import io
+import signal
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from subprocess import CompletedProcess
+from unittest.mock import patch
+
+from collectord.cli import main
+
+
+def cli(*arguments, status=0):
+    """Like `tests.support.cli`."""
+    command, out, err, code = ["collectord", *map(str, arguments)], io.StringIO(), io.StringIO(), 0
+    # The command changes these two for its whole process.
+    threshold, handler = gc.get_threshold(), signal.getsignal(signal.SIGTERM)
+    try:
+        with patch.object(sys, "argv", command), redirect_stdout(out), redirect_stderr(err):
+            main()
+    except SystemExit as end:
+        code = end.code or 0
+    finally:
+        gc.set_threshold(*threshold)
+        signal.signal(signal.SIGTERM, handler)
+    assert status is None or code == status, f"{command} exited with {code}: {out.getvalue()}{err.getvalue()}"
+    return CompletedProcess(command, code, out.getvalue(), err.getvalue())
