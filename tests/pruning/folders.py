@@ -1,6 +1,7 @@
-"""Plain finished runs, whose every checkpoint has bytes of its own."""
+"""Plain finished runs, whose every log and checkpoint has bytes of its own."""
 
 import os
+import zlib
 
 from tests.support import HOUR, torch_bytes, weights, write
 
@@ -21,13 +22,15 @@ def plain(label):
 
 def finished_run(folder, content=plain, link=None, label=""):
     """Three checkpoints, which it returns as `held` does."""
-    write(folder / "train.log", "".join(f"step={step} loss=0.{9 - step}\n" for step in (1, 2, 3)), age=20 * HOUR)
+    label = f"{folder.parent.name}/{folder.name}{label}"
+    rows = [f"step={step} loss={9 - step}.{zlib.crc32(label.encode())}\n" for step in (1, 2, 3)]
+    write(folder / "train.log", "".join(rows), age=20 * HOUR)
     write(folder / "DONE", "", age=20 * HOUR)
     if link:
         (folder / link).mkdir(parents=True)
         (folder / "checkpoints").symlink_to(link)
     for step in (1, 2, 3):
-        write(save(folder, step), content(f"{folder.parent.name}/{folder.name}{label} {step}"), age=24 * HOUR - step)
+        write(save(folder, step), content(f"{label} {step}"), age=24 * HOUR - step)
     return held(folder)
 
 

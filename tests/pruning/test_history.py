@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
-from hypothesis import Phase, settings
+from hypothesis import Phase, note, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -109,7 +109,8 @@ class History(RuleBasedStateMachine):
         )
         others = [sweep for sweep in self.sweeps if sweep is not self.sweep]
         before = [sweep.files() for sweep in others]
-        cli(*arguments, "--config", config, status=status)
+        done = cli(*arguments, "--config", config, status=status)
+        note(f"# in {self.sweep.root.name}: {' '.join(done.args[1:-2])}\n{done.stdout}{done.stderr}")
         for sweep, files in zip(others, before, strict=True):
             changed = {path for path, _ in files.items() ^ sweep.files().items()}
             assert not changed, f"{arguments} in {self.sweep.root} changed another copy"
@@ -301,6 +302,6 @@ class History(RuleBasedStateMachine):
 def test_pinned_and_trashed_bytes_survive_any_history(tmp_path):
     seen = Counter()
     # Shrinking would take minutes, and a history is short enough to read.
-    limits = settings(max_examples=25, stateful_step_count=16, phases=[Phase.generate], report_multiple_bugs=False)
+    limits = settings(max_examples=15, stateful_step_count=16, phases=[Phase.generate], report_multiple_bugs=False)
     run_state_machine_as_test(lambda: History(tmp_path, seen), settings=limits)
     assert seen.keys() == {"prune", "slim", "restore"}

@@ -79,6 +79,15 @@ def test_a_pin_follows_a_run_that_is_renamed_in_a_copy(root, runs, tmp_path, opt
     assert (held(tmp_path / "copy/best"), held(tmp_path / "copy/r2")) == (runs["r1"], {})
 
 
+def test_a_pin_is_not_lost_among_runs_with_the_same_log(root, runs, tmp_path):
+    shutil.copy2(root / "r1/train.log", root / "r2/train.log")
+    cli("pin", "r1", config(root))
+    shutil.copytree(root, tmp_path / "copy")
+    (tmp_path / "copy/r1").rename(tmp_path / "copy/winner")
+    cli("prune", config(tmp_path / "copy"))
+    assert held(tmp_path / "copy/winner") == runs["r1"]
+
+
 def test_a_sweep_of_one_run_keeps_its_pin_when_renamed(tmp_path):
     before = finished_run(tmp_path / "solo")
     cli("pin", "solo", config(tmp_path / "solo"), tmp_path / "solo")

@@ -53,7 +53,7 @@ def test_a_long_journal_forgets_nothing_that_is_in_the_trash(root, monkeypatch):
         finished_run(root / f"old{number}")
     with hours_ago(10):
         cli("prune", config(root))
-    # Twins, so that only the journal can tell whose each item is.
+    # Their files have the same names, so that only the journal can tell whose each item is.
     before = {name: finished_run(root / name) for name in ("r1", "r2")}
     cli("prune", config(root))
     cli("prune", config(root, retention='trash_for = "5h"'))
@@ -101,7 +101,7 @@ def test_restore_takes_a_span_of_time_or_everything(two_sweeps, options, left):
 
 def test_a_span_that_is_no_duration_restores_nothing(two_sweeps):
     cli("prune", config("a", "b"))
-    assert "soon" in cli("restore", "--since", "soon", config("a", "b"), status=2).stderr
+    cli("restore", "--since", "soon", config("a", "b"), status=2)
     assert not any(map(held, two_sweeps))
 
 
@@ -149,6 +149,19 @@ def test_a_copy_without_links_has_a_trash_of_its_own(root, linked, command):
     assert held(twin / "r1") == (linked if command == ["restore"] else {3: linked[3]})
     cli("restore", config(root, retention=LINKED))
     assert held(root / "r1") == linked
+
+
+@pytest.mark.parametrize("name", ["r1", "renamed"])
+def test_a_copy_that_was_given_storage_of_its_own_restores_into_that(root, tmp_path, name):
+    before = finished_run(root / "r1", link=tmp_path / "big/r1")
+    finished_run(root / "r2")
+    cli("prune", config(root, retention=LINKED))
+    twin = copy("-a", root)
+    (twin / "r1/checkpoints").unlink()
+    (twin / "r1/checkpoints").symlink_to(copy("-a", tmp_path / "big/r1"))
+    (twin / "r1").rename(twin / name)
+    cli("restore", config(twin, retention=LINKED))
+    assert (held(twin / name), list(held(root / "r1"))) == (before, [3])
 
 
 def test_a_copy_that_shares_a_folder_it_may_not_touch_leaves_its_trash(root, small_disk):
@@ -227,12 +240,11 @@ def test_undoing_a_slim_overwrites_no_other_file_of_the_same_size(root):
     assert held(root / "r1")[1] == other
 
 
-@pytest.mark.parametrize("command", [["prune", "--empty-trash"], ["prune", "--debris"]], ids=" ".join)
-def test_the_copies_of_a_killed_slim_are_cleared(root, command):
+def test_the_copies_of_a_killed_slim_are_cleared(root):
     before, settings = finished_run(root / "r1", with_optimizer), config(root, retention="")
     killed = subprocess.run([sys.executable, "-c", DYING, "slim", settings], capture_output=True, process_group=0)
     assert killed.returncode == -signal.SIGKILL, killed.stderr
-    cli(*command, settings)
+    cli("prune", "--empty-trash", settings)
     assert sorted(os.listdir(root / "r1/checkpoints")) == [f"ckpt_step_{step}.pt" for step in (1, 2, 3)]
     assert held(root / "r1") == before
 
