@@ -79,3 +79,23 @@ def small_disk(tmp_path):
     need(os.geteuid() == 0 and subprocess.run(command).returncode == 0, "mounting a small filesystem needs root")
     yield place
     subprocess.run(["umount", "--lazy", place], check=True)
+
+
+@pytest.fixture
+def quota_disk(tmp_path):
+    """A folder under a real btrfs quota of 8 MiB, on a filesystem with room to spare. `fill_quota` uses it up."""
+    need(os.geteuid() == 0 and shutil.which("mkfs.btrfs"), "a quota is made with btrfs-progs, as root")
+    image, place = tmp_path / ".btrfs.img", tmp_path / "btrfs"
+    place.mkdir()
+    with open(image, "wb") as file:
+        file.truncate(256 << 20)
+    subprocess.run(["mkfs.btrfs", "-q", image], check=True, capture_output=True)
+    need(subprocess.run(["mount", "-o", "loop", image, place]).returncode == 0, "btrfs cannot be mounted here")
+    try:
+        folder = place / "limited"
+        for command in (["quota", "enable", place], ["subvolume", "create", folder], ["qgroup", "limit", "8M", folder]):
+            subprocess.run(["btrfs", *command], check=True, capture_output=True)
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", place], check=True)
+        image.unlink()

@@ -1,5 +1,6 @@
 """Making small sweeps, and running the installed command on them."""
 
+import errno
 import io
 import json
 import os
@@ -93,6 +94,39 @@ def set_age(path, seconds):
     moment = time.time() - seconds
     for item in (path, *(path.rglob("*") if path.is_dir() else ())):
         os.utime(item, (moment, moment), follow_symlinks=False)
+
+
+def fill_quota(disk, beyond=False):
+    """Use up `quota_disk`, until creating and renaming fail with EDQUOT. Removing `disk / "filler"` makes room again.
+
+    With `beyond`, the limit is then lowered below what is used, and even a file's times and size cannot be set.
+    """
+
+    def is_refused(action, *arguments):
+        try:
+            action(*arguments)
+        except OSError as error:
+            if error.errno != errno.EDQUOT:
+                raise
+            return True
+        return False
+
+    def add(size):
+        with open(filler / str(len(os.listdir(filler))), "xb", buffering=0) as file:
+            file.write(bytes(size))
+            os.fsync(file.fileno())
+
+    filler = disk / "filler"
+    filler.mkdir(exist_ok=True)
+    for size in (1 << 18, 1 << 14, 1 << 12, 1 << 10, 0):
+        # btrfs reserves more than it needs, and gives the rest back at a sync.
+        while not is_refused(add, size):
+            while not is_refused(add, size):
+                pass
+            subprocess.run(["btrfs", "filesystem", "sync", disk], check=True, capture_output=True)
+    if beyond:
+        subprocess.run(["btrfs", "qgroup", "limit", "7900K", disk], check=True, capture_output=True)
+    assert is_refused(add, 0) and is_refused(os.rename, filler / "0", filler / "renamed")
 
 
 def weights(size=64, fill=0):
