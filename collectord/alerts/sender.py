@@ -84,7 +84,7 @@ class Sender:
             for delivery in deliveries:
                 delivery.start()
             for delivery in deliveries:
-                delivery.join(self.settings.timeout * len(groups) + 1)
+                delivery.join(min(self.settings.timeout * len(groups) + 1, threading.TIMEOUT_MAX))
 
     def _deliver(self, target: Callable[[dict[str, Any]], str | None], groups: list[list[Event]]) -> None:
         for message in map(payload, groups):

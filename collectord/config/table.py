@@ -10,6 +10,9 @@ from collectord.core.units import parse_duration, parse_size
 
 T = TypeVar("T")
 
+# The system waits in whole milliseconds, and for at most 2**31 of them.
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.001, 24 * 86400.0
+
 
 class Table:
     def __init__(self, file: str, name: str, values: Any, keys: Collection[str], homes: dict[str, str]) -> None:
@@ -82,6 +85,11 @@ class Table:
         if positive and seconds == 0:
             self.refuse(key, 'must be longer than zero, such as "30s"')
         return seconds
+
+    def wait(self, key: str, positive: bool = True) -> float | None:
+        """A duration that is waited for, brought within what the system can wait."""
+        seconds = self.duration(key, positive)
+        return seconds and min(max(seconds, _SHORTEST_WAIT), _LONGEST_WAIT)
 
     def size(self, key: str) -> int | None:
         if type(self.values.get(key)) is int:

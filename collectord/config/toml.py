@@ -143,9 +143,9 @@ class _Reader:
         return DaemonSettings(
             **given(
                 workers=table.count("workers", least=1, most=256),
-                poll_interval=table.duration("poll_interval", positive=True),
+                poll_interval=table.wait("poll_interval"),
                 stall_after=table.duration("stall_after", positive=True),
-                read_timeout=table.duration("read_timeout", positive=True),
+                read_timeout=table.wait("read_timeout"),
                 nice=table.count("nice", most=19),
                 metrics_file=self.path(table, "metrics_file"),
             )
@@ -160,8 +160,8 @@ class _Reader:
             executor=executor,
             **given(
                 enabled=table.flag("enabled"),
-                interval=table.duration("interval", positive=True),
-                timeout=table.duration("timeout", positive=True),
+                interval=table.wait("interval"),
+                timeout=table.wait("timeout"),
             ),
         )
 
@@ -179,8 +179,8 @@ class _Reader:
             **given(
                 command=table.arguments("command"),
                 urls=tuple(map(os.path.expandvars, table.texts("urls"))),
-                timeout=table.duration("timeout", positive=True),
-                group_for=table.duration("group_for"),
+                timeout=table.wait("timeout"),
+                group_for=table.wait("group_for", positive=False),
             ),
         )
 
