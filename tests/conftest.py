@@ -6,7 +6,7 @@ import tarfile
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import SAMPLES, Daemon, need, set_age
+from tests.support import SAMPLES, Daemon, Mount, need, pycls_run, set_age
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -99,3 +99,12 @@ def quota_disk(tmp_path):
     finally:
         subprocess.run(["umount", "--lazy", place], check=True)
         image.unlink()
+
+
+@pytest.fixture
+def mount(tmp_path):
+    need(os.geteuid() == 0 and shutil.which("bindfs"), "a shared filesystem is made with bindfs, as root")
+    pycls_run(tmp_path / "behind", "0", [5], total=9)
+    mounted = Mount(tmp_path / "behind", tmp_path / "mounted")
+    yield mounted
+    mounted.stop()

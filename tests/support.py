@@ -220,3 +220,24 @@ class Daemon:
         status = self.process.wait(20)
         assert "Traceback" not in self.output, self.output
         return status
+
+
+class Mount:
+    """bindfs: what is written behind it raises no event, as from another node."""
+
+    def __init__(self, behind, place):
+        self.behind, self.place = behind, place
+        place.mkdir()
+        self.start()
+
+    def start(self):
+        self.process = subprocess.Popen(
+            ["bindfs", "-f", "-o", "attr_timeout=1,entry_timeout=1", self.behind, self.place]
+        )
+        eventually(lambda: os.path.ismount(self.place))
+
+    def stop(self):
+        self.process.send_signal(signal.SIGCONT)
+        subprocess.run(["umount", "--lazy", self.place], capture_output=True)
+        self.process.kill()
+        self.process.wait()

@@ -11,8 +11,8 @@ from collectord.store.atomic import Access, replacing
 from collectord.store.cursors import Published
 from collectord.store.sweep_file import heading, joined
 from collectord.store.witness import stamp_at
-from collectord.sweep.outputs import check_output
 from collectord.sweep.judging import job_keys
+from collectord.sweep.outputs import check_output
 from collectord.sweep.sweep import Sweep
 
 

@@ -147,36 +147,6 @@ def test_ended_runs_are_all_polled_within_a_round_and_live_ones_every_time():
     assert all(len(poll) < 200 and {str(n) for n in range(10)} <= poll for poll in polls)
 
 
-class Mount:
-    """bindfs: what is written behind it raises no event, as from another node."""
-
-    def __init__(self, behind, place):
-        self.behind, self.place = behind, place
-        place.mkdir()
-        self.start()
-
-    def start(self):
-        self.process = subprocess.Popen(
-            ["bindfs", "-f", "-o", "attr_timeout=1,entry_timeout=1", self.behind, self.place]
-        )
-        eventually(lambda: os.path.ismount(self.place))
-
-    def stop(self):
-        self.process.send_signal(signal.SIGCONT)
-        subprocess.run(["umount", "--lazy", self.place], capture_output=True)
-        self.process.kill()
-        self.process.wait()
-
-
-@pytest.fixture
-def mount(tmp_path):
-    need(os.geteuid() == 0 and shutil.which("bindfs"), "a shared filesystem is made with bindfs, as root")
-    pycls_run(tmp_path / "behind", "0", [5], total=9)
-    mounted = Mount(tmp_path / "behind", tmp_path / "mounted")
-    yield mounted
-    mounted.stop()
-
-
 def test_a_hung_mount_affects_only_its_own_sweep_and_heals(mount, root, daemon):
     log = pycls_run(root, "0", [5], total=9) / "stdout.log"
     running = daemon(

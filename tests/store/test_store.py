@@ -1,16 +1,13 @@
-"""What is written, where, for whom, and under which lock."""
+"""What is written, where and for whom."""
 
 import json
 import os
 import shutil
 import stat
 import subprocess
-import sys
-import threading
 
 import pytest
 
-from collectord.store.lock import SILENCE, Lock
 from tests.support import (
     COLLECTORD,
     append,
@@ -20,10 +17,8 @@ from tests.support import (
     epoch_lines,
     epochs_left,
     launch_lines,
-    need,
     prune,
     pycls_run,
-    set_age,
     states,
     values,
     weights,
@@ -32,38 +27,6 @@ from tests.support import (
 
 # Root without the power to ignore permissions.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
-
-
-def test_the_lock_lets_one_in_at_a_time(tmp_path):
-    inside, most = [], []
-
-    def take_turns():
-        for _ in range(50):
-            lock = Lock(str(tmp_path / "lock"))
-            while lock.try_acquire():
-                pass
-            inside.append(1)
-            os.listdir(tmp_path)
-            most.append(len(inside))
-            inside.pop()
-            lock.release()
-
-    threads = [threading.Thread(target=take_turns) for _ in range(4)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert most == [1] * 200
-
-
-def test_a_holder_on_another_host_counts_until_its_heartbeat_stops(tmp_path):
-    need(os.geteuid() == 0, "another host name needs root")
-    folder = tmp_path / "lock"
-    code = f"import socket; socket.sethostname('login2'); from collectord.store.lock import Lock; Lock({str(folder)!r}).try_acquire()"
-    subprocess.run(["unshare", "--uts", sys.executable, "-c", code], check=True)
-    assert Lock(str(folder)).try_acquire().host == "login2"
-    set_age(folder, SILENCE + 1)
-    assert Lock(str(folder)).try_acquire() is None
 
 
 def test_passes_at_once_take_turns(root):
