@@ -7,19 +7,17 @@ libraries that can still wait for a worker that is stuck on a dead mount.
 import os
 import select
 import signal
-import socket
-import subprocess
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Protocol
 
-from collectord.reading.worker import BATCH_SECONDS, Lost, Result, Task, receive, send, serve
+from collectord.reading.worker import BATCH_SECONDS, Lost, Result, Task, receive
+from collectord.reading.worker_handle import BLOCKED_AFTER, LOOK_EVERY, Worker, start_worker
 
 _MAX_BATCH = 64
 
@@ -29,56 +27,47 @@ class Executor(Protocol):
         """Each task with its result, in any order. Tasks are drawn only as workers become free."""
 
 
-@dataclass(eq=False)
-class _Worker:
-    pid: int
-    channel: socket.socket
-    lifeline: int
-    process: "subprocess.Popen[bytes] | None"
-    tasks: deque[Any] = field(default_factory=deque)
-    assigned: float = 0.0
-    heard: float = 0.0
+@dataclass(frozen=True)
+class Share:
+    """One sweep's use of a pool that others use too."""
 
-    def assign(self, function: Callable[[Any], Any], batch: list[Any]) -> None:
-        self.tasks = deque(batch)
-        self.assigned = self.heard = time.monotonic()
-        # If it has died, that shows when its reply is awaited.
-        with suppress(OSError):
-            send(self.channel, (function, batch))
+    pool: "Pool"
+    root: str
+    # Called while the sweep waits its turn, with the seconds just waited, and whenever a worker speaks. It may raise.
+    on_alive: Callable[[float], None]
 
-    def fileno(self) -> int:
-        return self.channel.fileno()
-
-    def is_gone(self) -> bool:
-        if self.process:
-            return self.process.poll() is not None
-        try:
-            return os.waitpid(self.pid, os.WNOHANG)[0] != 0
-        except ChildProcessError:
-            return True
+    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[tuple[Task, Result | Lost]]:
+        return self.pool.map(function, tasks, self)
 
 
 class Pool:
-    """Shared by all sweeps. Each always gets one worker, so a sweep on a hung mount cannot starve the rest."""
+    """At most `size` workers are at work, and sweeps take turns at them.
+
+    A blocked worker does not count, so a sweep on a hung mount cannot starve the rest.
+    """
 
     def __init__(self, size: int, timeout: float, fork: bool = False) -> None:
         """`fork` starts workers faster, but is only safe in a process with no busy threads."""
         self.size, self.timeout, self._fork = size, timeout, fork
         self._lock = threading.Lock()
-        self._workers: set[_Worker] = set()
-        self._idle: list[_Worker] = []
-        self._dying: list[_Worker] = []
+        self._workers: set[Worker] = set()
+        self._idle: list[Worker] = []
+        self._dying: list[Worker] = []
+        # The sweeps that have no worker and wait for one.
+        self._queue: deque[threading.Event] = deque()
 
-    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[tuple[Task, Result | Lost]]:
+    def map(
+        self, function: Callable[[Task], Result], tasks: Iterable[Task], share: Share | None = None
+    ) -> Iterator[tuple[Task, Result | Lost]]:
         fresh, suspects = iter(tasks), deque[Task]()
-        busy: list[_Worker] = []
+        busy: list[Worker] = []
         batch: list[Task] = []
         answered: list[tuple[Task, Result | Lost]] = []
         batch_size = 1
         try:
             while True:
                 while batch := batch or ([suspects.popleft()] if suspects else list(islice(fresh, batch_size))):
-                    worker = self._borrow(needed=not busy)
+                    worker = self._borrow_spare(busy) if busy or answered else self._await_turn(share)
                     if worker is None:
                         break
                     busy.append(worker)
@@ -88,6 +77,8 @@ class Pool:
                 yield from answered
                 answered = []
                 if not busy:
+                    if batch:
+                        continue
                     return
                 for worker, reply in self._replies(busy):
                     if isinstance(reply, Lost):
@@ -101,6 +92,8 @@ class Pool:
                         continue
                     answered += [(worker.tasks.popleft(), result) for result in reply]
                     worker.heard = time.monotonic()
+                    if share:
+                        share.on_alive(0.0)
                     if not worker.tasks:
                         is_quick = worker.heard - worker.assigned < BATCH_SECONDS
                         batch_size = min(2 * batch_size, _MAX_BATCH) if is_quick else max(batch_size // 2, 1)
@@ -110,13 +103,13 @@ class Pool:
             for worker in busy:
                 self._stop(worker)
 
-    def _replies(self, busy: list[_Worker]) -> list[tuple[_Worker, list[Any] | Lost]]:
+    def _replies(self, busy: list[Worker]) -> list[tuple[Worker, list[Any] | Lost]]:
         poller = select.poll()
         for worker in busy:
             poller.register(worker, select.POLLIN)
         patience = min(worker.heard for worker in busy) + self.timeout - time.monotonic()
-        ready = {descriptor for descriptor, _ in poller.poll(1000 * max(patience, 0))}
-        replies: list[tuple[_Worker, list[Any] | Lost]] = []
+        ready = {descriptor for descriptor, _ in poller.poll(1000 * min(max(patience, 0), 3600))}
+        replies: list[tuple[Worker, list[Any] | Lost]] = []
         for worker in busy:
             if worker.fileno() in ready:
                 try:
@@ -127,72 +120,97 @@ class Pool:
                 replies.append((worker, Lost(f"the worker made no progress for {self.timeout:g} s")))
         return replies
 
-    def _borrow(self, needed: bool) -> _Worker | None:
+    def _borrow_spare(self, busy: list[Worker]) -> Worker | None:
+        """A worker that nobody waits for. The place of a blocked one is given only to a sweep that waits its turn."""
         with self._lock:
-            while self._idle:
-                worker = self._idle.pop()
-                if not worker.is_gone():
-                    return worker
-                self._forget(worker)
-            if len(self._workers) >= self.size and not needed:
-                return None
-            worker = self._start()
-            self._workers.add(worker)
-            return worker
+            is_spare = not self._queue and self._has_room() and not any(worker.is_blocked for worker in busy)
+            return self._borrow() if is_spare and (self._idle or len(self._workers) < self.size) else None
 
-    def _give_back(self, worker: _Worker) -> None:
+    def _await_turn(self, share: Share | None) -> Worker:
+        turn, answered_at = threading.Event(), -BLOCKED_AFTER
         with self._lock:
-            self._idle.append(worker)
+            self._queue.append(turn)
+        try:
+            while True:
+                with self._lock:
+                    turn.clear()
+                    is_due = self._queue[0] is turn and self._has_room(look=True)
+                    is_in_doubt = is_due and time.monotonic() - answered_at > BLOCKED_AFTER and self._suspects_hang()
+                    if is_due and not (share and is_in_doubt):
+                        return self._borrow()
+                if share and is_due:
+                    # If this sweep's mount hangs too, let it hold up this thread, out of the queue, and not a worker.
+                    self._leave_queue(turn)
+                    with suppress(OSError):
+                        os.statvfs(share.root)
+                    answered_at = time.monotonic()
+                    with self._lock:
+                        self._queue.appendleft(turn)
+                    continue
+                since = time.monotonic()
+                turn.wait(LOOK_EVERY)
+                if share:
+                    share.on_alive(time.monotonic() - since)
+        finally:
+            self._leave_queue(turn)
 
-    def _start(self) -> _Worker:
-        ours, theirs = socket.socketpair()
-        theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
-        lifeline, held = os.pipe()
-        process = None
-        if self._fork:
-            pid = os.fork()
-            if pid == 0:
-                try:
-                    for descriptor in (
-                        held,
-                        ours.detach(),
-                        *(fd for w in self._workers for fd in (w.lifeline, w.channel.detach())),
-                    ):
-                        os.close(descriptor)
-                    serve(theirs.detach(), lifeline)
-                finally:
-                    os._exit(0)
-        else:
-            code = f"from {serve.__module__} import serve; serve({theirs.fileno()}, {lifeline})"
-            environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-c", code],
-                pass_fds=(theirs.fileno(), lifeline),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                env=environment,
-                cwd="/",
-                process_group=0,
-            )
-            pid = process.pid
-        theirs.close()
-        os.close(lifeline)
-        ours.settimeout(max(self.timeout, 10))
-        return _Worker(pid, ours, held, process)
+    def _leave_queue(self, turn: threading.Event) -> None:
+        with self._lock:
+            with suppress(ValueError):
+                self._queue.remove(turn)
+            self._call_next()
 
-    def _forget(self, worker: _Worker) -> None:
+    def _call_next(self) -> None:
+        if self._queue:
+            self._queue[0].set()
+
+    def _has_room(self, look: bool = False) -> bool:
+        busy = self._workers.difference(self._idle)
+        for worker in busy if look and len(busy) >= self.size else ():
+            worker.look()
+        return sum(not worker.is_blocked for worker in busy) < self.size
+
+    def _suspects_hang(self) -> bool:
+        self._dying = [worker for worker in self._dying if not worker.is_gone()]
+        return bool(self._dying) or any(worker.is_blocked for worker in self._workers)
+
+    def _borrow(self) -> Worker:
+        while self._idle:
+            worker = self._idle.pop()
+            if not worker.is_gone():
+                worker.heard = time.monotonic()
+                return worker
+            self._forget(worker)
+        worker = start_worker(self._fork, self.timeout, self._workers)
+        self._workers.add(worker)
+        return worker
+
+    def _give_back(self, worker: Worker) -> None:
+        with self._lock:
+            # There are too many when a blocked worker has come back, or new settings have lowered the limit.
+            if sum(not other.is_blocked for other in self._workers) > self.size:
+                self._kill(worker)
+            else:
+                self._idle.append(worker)
+            self._call_next()
+
+    def _forget(self, worker: Worker) -> None:
         self._workers.discard(worker)
         worker.channel.close()
         os.close(worker.lifeline)
 
-    def _stop(self, worker: _Worker) -> None:
-        """Never waits: a worker that is stuck on a mount may not die for a long time."""
+    def _stop(self, worker: Worker) -> None:
         with self._lock:
-            if worker in self._workers:
-                with suppress(ProcessLookupError):
-                    os.kill(worker.pid, signal.SIGKILL)
-                self._forget(worker)
-                self._dying.append(worker)
+            self._kill(worker)
+            self._call_next()
+
+    def _kill(self, worker: Worker) -> None:
+        """Never waits: a worker that is stuck on a mount may not die for a long time."""
+        if worker in self._workers:
+            with suppress(ProcessLookupError):
+                os.kill(worker.pid, signal.SIGKILL)
+            self._forget(worker)
+            self._dying.append(worker)
 
     def pids(self) -> list[int]:
         with self._lock:
@@ -204,8 +222,8 @@ class Pool:
             resting = [worker for worker in self._idle if time.monotonic() - worker.heard >= idle_for]
             self._idle = [worker for worker in self._idle if worker not in resting]
             self._dying = [worker for worker in self._dying if not worker.is_gone()]
-        for worker in resting:
-            self._stop(worker)
+            for worker in resting:
+                self._kill(worker)
 
     def close(self) -> None:
         for worker in list(self._workers):
