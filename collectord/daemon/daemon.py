@@ -19,7 +19,7 @@ from collectord.core.runs import STATES
 from collectord.core.text import counted
 from collectord.daemon.finder import Finder
 from collectord.daemon.keeper import Keeper, Rival
-from collectord.daemon.manners import Usage, lower_priority
+from collectord.daemon.manners import Usage, allow_many_files, lower_priority
 from collectord.daemon.screens import Screen
 from collectord.daemon.systemd import Notifier
 from collectord.daemon.timetable import rest_after
@@ -38,7 +38,8 @@ _TICK = 1.0
 _GRACE = 3.0
 # A sweep that no longer matches its glob may be on a mount that will come back.
 _FORGET_AFTER = 600.0
-# One sweep's runs can name another's checkpoints, so none is pruned until all are read, or this has passed.
+# One sweep's runs can name another's checkpoints, so none is pruned until all are read.
+# One that does not answer is waited for only this long.
 _WAIT_FOR_OTHERS = 120.0
 
 
@@ -52,6 +53,7 @@ class Daemon:
         self._pool = Pool(settings.daemon.workers, settings.daemon.read_timeout)
         self._services = self._services_for(settings, None)
         lower_priority(settings.daemon.nice)
+        allow_many_files()
         self._watcher = Watcher()
         self._finders: list[Finder] = []
         self._keepers: dict[str, Keeper] = {}
@@ -160,13 +162,20 @@ class Daemon:
             keeper = self._keepers.get(root)
             if keeper is None and sweep.path not in named:
                 say = partial(self._say, sweep=sweep.path)
-                keeper = self._keepers[root] = Keeper(sweep, self._services, self._watcher, say, self._all_are_read)
+                keeper = Keeper(sweep, self._services, self._pool, self._watcher, say, self._all_are_read)
+                self._keepers[root] = keeper
                 keeper.start()
             elif keeper and (keeper.services is not self._services or keeper.settings != sweep):
                 keeper.reconfigure(sweep, self._services)
+        found = {keeper.folder_id for root, keeper in self._keepers.items() if root in wanted} - {None}
         for root in self._keepers.keys() - wanted.keys():
-            is_dropped = self._keepers[root].services is not self._services
-            if is_dropped or now - self._missing_since.setdefault(root, now) > _FORGET_AFTER:
+            keeper = self._keepers[root]
+            if root not in self._missing_since:
+                self._missing_since[root] = now
+                keeper.poke()
+            is_dropped, is_renamed = keeper.services is not self._services, keeper.folder_id in found
+            if is_dropped or is_renamed or now - self._missing_since[root] > _FORGET_AFTER:
+                del self._missing_since[root]
                 self._keepers.pop(root).stop()
                 self._services.claims.pop(root, None)
 
@@ -184,9 +193,10 @@ class Daemon:
                 raise keeper.error
 
     def _all_are_read(self) -> bool:
-        if not all(finder.found is not None for finder in self._finders) or not all(
-            k.has_passed or k.error for k in list(self._keepers.values())
-        ):
+        unread = [keeper for keeper in list(self._keepers.values()) if not keeper.has_passed and not keeper.error]
+        if any(keeper.is_reading and keeper not in self._stuck for keeper in unread):
+            return False
+        if unread or any(finder.found is None for finder in self._finders):
             return time.monotonic() - self._configured_at > _WAIT_FOR_OTHERS
         return True
 

@@ -15,7 +15,9 @@ from collectord.daemon.manners import return_memory
 from collectord.daemon.news import News
 from collectord.daemon.timetable import Timetable, rest_after
 from collectord.daemon.watcher import Watcher
-from collectord.store.lock import Holder, Lock
+from collectord.reading.pool import Pool, Share
+from collectord.store.atomic import NO_SPACE
+from collectord.store.lock import Lock
 from collectord.store.witness import Witnesses
 from collectord.sweep.refresh import NoRuns, take_census
 from collectord.sweep.retaining import claims_of
@@ -52,6 +54,7 @@ class Keeper(threading.Thread):
         self,
         settings: SweepSettings,
         services: Services,
+        pool: Pool,
         watcher: Watcher,
         say: Say,
         may_prune: Callable[[], bool],
@@ -66,7 +69,12 @@ class Keeper(threading.Thread):
         self.passed_at = 0.0
         # When the pass under way last showed a sign of life.
         self.busy_since: float | None = None
-        self._say, self._may_prune = say, may_prune
+        # Whether the pass under way has got as far as the workers.
+        self.is_reading = False
+        # The device and inode of the folder that it last claimed, which a rename keeps.
+        self.folder_id: tuple[int, int] | None = None
+        self._pool, self._say, self._may_prune = pool, say, may_prune
+        self._queued_for = 0.0
         self._sweep: Sweep | None = None
         self._claim: Lock | None = None
         self._timetable = Timetable()
@@ -100,10 +108,11 @@ class Keeper(threading.Thread):
             started = self.busy_since = time.monotonic()
             was_first = not self.has_passed
             delay = self._attempt()
-            self.busy_since = None
+            self.busy_since, self.is_reading = None, False
             self.has_tried.set()
             ended = time.monotonic()
-            rest = 0.1 if was_first else rest_after(ended - started, len(self._reported), idled=started - rested)
+            worked, self._queued_for = ended - started - self._queued_for, 0.0
+            rest = 0.1 if was_first else rest_after(worked, len(self._reported), idled=started - rested)
             self._stopping.wait(min(delay, rest))
             rested = time.monotonic()
             if self._wake.wait(max(ended + delay - time.monotonic(), 0)):
@@ -147,24 +156,34 @@ class Keeper(threading.Thread):
         sweep = self._sweep
         if sweep.settings is not self.settings:
             sweep.settings, sweep.is_unpublished, sweep.notices = self.settings, True, {}
+        # First of all, since a folder that has moved must be left free for whoever finds it next.
+        if self._claim and not self._claim.is_held():
+            self._release()
         sweep.locate()
         if obstacle := self._news.follow(sweep):
             self._say(logging.INFO, f"polling only, because {obstacle}")
         if self._barren and self._barren.unchanged(sweep.root):
             return None
-        if self._claim is None or not self._claim.is_held():
+        if self._claim is None:
             if not sweep.state.exists and (sweep.settings.from_glob or self.has_passed):
                 # A folder that only happens to match, or a bare mount point, is left without a trace.
                 take_census(sweep)
             sweep.state.create()
-            self._release()
-            claim = Lock(sweep.state / "daemon")
-            rival: Holder | None = claim.try_acquire()
-            if rival:
-                raise Rival(f"a daemon already looks after {self.settings.path}: {rival}")
-            self._claim = claim
+            self._take_claim(sweep)
         self.has_tried.set()
         return sweep
+
+    def _take_claim(self, sweep: Sweep) -> None:
+        status, claim = os.stat(sweep.root), Lock(sweep.state / "daemon", in_place_if_full=False)
+        try:
+            if rival := claim.try_acquire():
+                raise Rival(f"a daemon already looks after {self.settings.path}: {rival}")
+            self._claim = claim
+        except OSError as error:
+            # Pruning is the cure for a full quota. Passes still take turns, and the next one tries again.
+            if error.errno not in NO_SPACE:
+                raise
+        self.folder_id = status.st_dev, status.st_ino
 
     def _scope(self, sweep: Sweep, now: float, interval: float) -> tuple[set[str] | None, bool]:
         """The runs to check, and whether to look for new ones."""
@@ -190,7 +209,7 @@ class Keeper(threading.Thread):
             resubmit=not is_dry,
             patience=0.5,
         )
-        services = replace(self.services, on_progress=self._note_progress, should_stop=self._should_stop)
+        services = replace(self._services_for(sweep), on_progress=self._note_progress, should_stop=self._should_stop)
         stamp = sweep.cursors.index.published.stamp
         result = make_pass(sweep, services, request)
         self._has_heard_slurm |= not sweep.is_unheard
@@ -221,13 +240,21 @@ class Keeper(threading.Thread):
             due.append(now + self.services.scheduler.due_in() + _LEAST_DELAY)
         return min(due)
 
+    def _services_for(self, sweep: Sweep) -> Services:
+        return replace(self.services, executor=Share(self._pool, sweep.root, self._note_alive))
+
+    def _note_alive(self, queued_for: float) -> None:
+        self.is_reading = True
+        self._queued_for += queued_for
+        if self._should_stop():
+            raise Busy("stopping")
+
     def _should_stop(self) -> bool:
         self.busy_since = time.monotonic()
         return self._stopping.is_set()
 
     def _note_progress(self, done: int, total: int) -> None:
-        if self._should_stop():
-            raise Busy("stopping")
+        self._note_alive(0.0)
 
     def _report(self, sweep: Sweep, result: Result) -> bool:
         """Say what this pass changed. True if that could change the retention plan."""
@@ -264,15 +291,13 @@ class Keeper(threading.Thread):
 
     def _leave(self) -> None:
         sweep = self._sweep
-        if (
-            sweep
-            and self._claim
-            and not self.error
-            and (sweep.is_unpublished or sweep.cursors.is_dirty)
-            and self.has_passed
-        ):
+        if sweep and self.has_passed and not self.error and (sweep.is_unpublished or sweep.cursors.is_dirty):
+            request = Request(names=(), find_runs=False, ask_slurm=False, patience=0.5)
             try:
-                make_pass(sweep, self.services, Request(names=(), find_runs=False, ask_slurm=False, patience=0.5))
+                if self._claim and self._claim.is_held():
+                    make_pass(sweep, self._services_for(sweep), request)
+            except Busy:
+                pass  # The next pass, whoever makes it, catches up.
             except (CollectordError, OSError) as error:
                 self._say(logging.WARNING, describe(error))
         self._release()

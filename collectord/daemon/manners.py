@@ -1,6 +1,7 @@
 """Being a good guest on a login node, and measuring how good."""
 
 import ctypes
+import resource
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +19,13 @@ def lower_priority(nice: int) -> None:
     with suppress(psutil.Error, OSError):
         # Not the idle class, which a busy disk could starve for good.
         process.ionice(psutil.IOPRIO_CLASS_BE, 7)
+
+
+def allow_many_files() -> None:
+    """Each sweep keeps a few files open, and the usual soft limit is only 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
 
 
 def return_memory() -> None:
