@@ -160,7 +160,7 @@ class Keeper(threading.Thread):
         if self._claim and not self._claim.is_held():
             self._release()
         sweep.locate()
-        if obstacle := self._news.follow(sweep):
+        if obstacle := self._news.follow(sweep, self._should_stop):
             self._say(logging.INFO, f"polling only, because {obstacle}")
         if self._barren and self._barren.unchanged(sweep.root):
             return None

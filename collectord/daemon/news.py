@@ -27,14 +27,14 @@ class News:
     def is_following(self) -> bool:
         return self._inode is not None
 
-    def follow(self, sweep: Sweep) -> str | None:
+    def follow(self, sweep: Sweep, on_wait: Callable[[], object]) -> str | None:
         """Watch the sweep's folder if it is a new one. Returns why that cannot be done, once."""
         inode = os.stat(sweep.root).st_ino
         if inode == self._inode:
             return None
         self.stop()
         self._sweep = sweep
-        watch, self._inode = self._watcher.watch(sweep.root, self._note_event, recursive=True), inode
+        watch, self._inode = self._watcher.watch(sweep.root, self._note_event, recursive=True, on_wait=on_wait), inode
         if isinstance(watch, str):
             return watch
         self._unwatch = watch

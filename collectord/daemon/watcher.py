@@ -84,19 +84,24 @@ class Watcher:
         self._lock = threading.Lock()
         self._users: dict[ObservedWatch, int] = {}
 
-    def watch(self, path: str, on_change: OnChange, recursive: bool) -> Callable[[], None] | str:
-        """A function that ends the watch, or why there can be none."""
+    def watch(
+        self, path: str, on_change: OnChange, recursive: bool, on_wait: Callable[[], object] = lambda: None
+    ) -> Callable[[], None] | str:
+        """A function that ends the watch, or why there can be none. `on_wait` is called while others are served."""
         if _is_shared(path):
             return "it is on a shared filesystem"
         if recursive and _is_too_large(path):
             return "it holds too many files to watch"
         handler = _Handler(on_change)
-        with self._lock:
-            try:
-                watch = self._observer.schedule(handler, path, recursive=recursive, event_filter=_CHANGES)
-            except (OSError, RuntimeError) as error:
-                return f"it cannot be watched ({getattr(error, 'strerror', error)})"
+        while not self._lock.acquire(timeout=1):
+            on_wait()
+        try:
+            watch = self._observer.schedule(handler, path, recursive=recursive, event_filter=_CHANGES)
             self._users[watch] = self._users.get(watch, 0) + 1
+        except (OSError, RuntimeError) as error:
+            return f"it cannot be watched ({getattr(error, 'strerror', error)})"
+        finally:
+            self._lock.release()
         return lambda: self._unwatch(watch, handler)
 
     def _unwatch(self, watch: ObservedWatch, handler: _Handler) -> None:

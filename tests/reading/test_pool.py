@@ -24,22 +24,20 @@ def work(task):
         time.sleep(600)
     if task == 42:
         raise ValueError("no")
-    for _ in range(30 * (task == 43)):
+    for _ in range(70 * (task == 43)):
         time.sleep(0.1)
         beat()
     return task * 2
 
 
 def test_only_the_task_at_fault_is_lost():
-    pool = Pool(2, timeout=600)
-    # On a busy machine, starting a worker can itself take longer than the time-out.
-    list(pool.map(work, [0, 1]))
-    pool.timeout = 2
+    # Starting a worker counts against the time-out, and is slow on a busy machine.
+    pool = Pool(2, timeout=6)
     results = dict(pool.map(work, range(100)))
     pool.close()
     assert {task: result for task, result in results.items() if result != task * 2} == {
         40: Lost("the worker died"),
-        41: Lost("the worker made no progress for 2 s"),
+        41: Lost("the worker made no progress for 6 s"),
         42: Lost("ValueError: no"),
     }
     assert len(results) == 100
