@@ -10,6 +10,8 @@ from collectord.core.errors import CollectordError, SettingsError
 from collectord.core.paths import is_within
 from collectord.core.text import suggestion
 from collectord.store.journal import Journal
+from collectord.store.pins import FILE, load_pins
+from collectord.store.state import StateFolder
 from collectord.sweep.pinning import change_pins, current_pins, idle_pins
 from collectord.sweep.sweep import Sweep
 
@@ -31,11 +33,12 @@ def pin(words: Sequence[str], config: str | None) -> None:
             output.say(f"pinned {target}")
         for sweep in () if names else sweeps:
             pins = current_pins(sweep, Journal(sweep.state))
-            for target in pins.pins:
+            targets = sorted({*pins.pins, *_pinned_alone(sweep)})
+            for target in targets:
                 output.say(target if len(sweeps) == 1 else f"{sweep.settings.path}/{target}")
             for warning in idle_pins(sweep, pins):
                 output.warn(warning)
-            if path and not pins.pins:
+            if path and not targets:
                 output.warn(f"{path} was taken for a sweep, which has no pins. To pin one of its runs, name that too.")
 
 
@@ -70,13 +73,30 @@ def unpin(words: Sequence[str], config: str | None, everything: bool) -> None:
         raise SettingsError("name a run or a checkpoint, or give --all; `collectord pin` lists the pins")
     with opened(path=path, config=config) as session:
         sweeps = session.views()
-        chosen = [_pinned(sweeps, word) for word in names] or [(sweep, set(_pins(sweep))) for sweep in sweeps]
+        chosen = [_pinned(sweeps, word) for word in names] or [
+            (sweep, {*_pins(sweep), *_pinned_alone(sweep)}) for sweep in sweeps
+        ]
         for sweep, pins in chosen:
             if pins:
                 with sweep.locked(on_wait=output.warn):
                     change_pins(sweep, remove=pins)
+            for name in pins & _pinned_alone(sweep):
+                with opened(path=f"{sweep.root}/{sweep.folder_of(name)}", config=None) as inner:
+                    alone = inner.views()[0]
+                    with alone.locked(on_wait=output.warn):
+                        change_pins(alone, remove=_pins(alone))
             for target in sorted(pins):
                 output.say(f"unpinned {target}")
+
+
+def _pinned_alone(sweep: Sweep) -> set[str]:
+    """Runs that were pinned before this sweep was first collected. Each holds its pin in its own folder."""
+    states = {
+        name: StateFolder.with_file(f"{sweep.root}/{folder}", FILE)
+        for folder, name in sweep.folders().names.items()
+        if folder
+    }
+    return {name for name, state in states.items() if state and load_pins(state).pins}
 
 
 def _pinned(sweeps: Sequence[Sweep], word: str) -> tuple[Sweep, set[str]]:
@@ -93,4 +113,6 @@ def _pins_of(sweep: Sweep, word: str) -> set[str]:
     forms = relative(sweep, word)
     forms += [name for folder, name in sweep.folders().names.items() if (folder or ".") in forms]
     forms += [path for name in list(forms) if name in sweep.runs for path in sweep.checkpoint_paths(name)]
-    return {target for target in _pins(sweep) if any(is_within(target, form) for form in forms)}
+    return {
+        target for target in (*_pins(sweep), *_pinned_alone(sweep)) if any(is_within(target, form) for form in forms)
+    }

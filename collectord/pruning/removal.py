@@ -135,9 +135,8 @@ class Trash:
         """Whether this is a copy of the sweep that trashed it, with a link to the same folder."""
         if not record.sweep or record.anchor is None or is_same(record.anchor.sweep, origin_of(self._root)):
             return False
-        return not is_within(self._folder_of(record), self._root) and is_same(
-            record.anchor.sweep, origin_of(record.sweep)
-        )
+        theirs = (record.folder, os.path.realpath(os.path.join(record.sweep, os.path.dirname(record.path))))
+        return self._folder_of(record) in theirs and is_same(record.anchor.sweep, origin_of(record.sweep))
 
     def _trash_of(self, record: Record) -> str:
         return os.path.join(self._folder_of(record), BESIDE) if record.beside else self._own
