@@ -87,7 +87,7 @@ def assemble(
         made.saves.append(lone_save(checkpoint, "temporary" if is_ours or names.is_numbered_save(name) else "other"))
     made.templates = [strand.template for braid in braids for strand in braid.strands]
     alike = {_outline(braid.key) for braid in braids}
-    _mark_rivals(made, braids + [braid for braid in unproven if _outline(braid.key) in alike], scene.log)
+    _mark_rivals(made, braids + [braid for braid in unproven if _outline(braid.key) in alike], scene.log, pruned)
     heed_markers(made.saves, inspector.disk)
     for layout in made.layouts:
         if layout.complete:
@@ -241,7 +241,7 @@ def _weights_first(checkpoint: Checkpoint) -> tuple[bool, bool, bool, str]:
     return is_state, bool(found & (words.PARTS - {"g", "generator", "actor"})), not found & words.MODEL, checkpoint.path
 
 
-def _mark_rivals(made: Assembly, braids: Sequence[Braid], log: Log) -> None:
+def _mark_rivals(made: Assembly, braids: Sequence[Braid], log: Log, pruned: Collection[str]) -> None:
     """Several trainings in one folder share one log, which then speaks only for the last of them."""
     rivals: dict[str, list[Braid]] = {}
     for first, second in combinations(braids, 2):
@@ -252,7 +252,7 @@ def _mark_rivals(made: Assembly, braids: Sequence[Braid], log: Log) -> None:
     doubted = {
         braid.key
         for braid in braids
-        if (rivals and not log.ends_with_latest)
+        if (not log.ends_with_latest and (rivals or _had_rival(braid, pruned)))
         or any(max(other.times.values()) >= min(braid.times.values()) for other in rivals.get(braid.key, ()))
     }
     made.has_rivals = bool(rivals)
@@ -263,6 +263,12 @@ def _mark_rivals(made: Assembly, braids: Sequence[Braid], log: Log) -> None:
             # Its own rows may not have replaced the last training's yet.
             if is_doubted or (key in rivals and save.written > log.written):
                 made.labels[save.path].doubt = "its folder holds several trainings, and the log may be of another"
+
+
+def _had_rival(braid: Braid, pruned: Collection[str]) -> bool:
+    """Another training's rows outlast its saves."""
+    outline, variant = _outline(braid.key), Strand(braid.key).variant
+    return any(_outline(other) == outline and Strand(other).variant != variant for other in pruned)
 
 
 def _is_outrun(series: Sequence[Save], labels: Mapping[str, Label], log: Log) -> bool:

@@ -184,7 +184,8 @@ def _epoch_offset(series: Sequence[Save], numbers: list[Position], unit: str, be
     ):
         return None
     is_intact = series[0].series.key not in bearings.pruned
-    is_level = newest == last and (abs(lag) < 0.5 if lag is not None else abs(delay) <= _WRITE_LAG)
+    # The last save of a series that could not be placed proves no more once it is alone.
+    is_level = newest == last and (abs(lag) < 0.5 if lag is not None else is_intact and abs(delay) <= _WRITE_LAG)
     if first != 1:
         # A log that begins later may count from either.
         return 0 if (first == numbers[0] == 0 and newest <= last) or (is_level and delay <= 0) else None
@@ -192,6 +193,8 @@ def _epoch_offset(series: Sequence[Save], numbers: list[Position], unit: str, be
     if numbers[0] == 0 or (len(numbers) > 1 and math.gcd(*(int(number) + 1 for number in numbers)) > 1):
         return None
     starts_alike = is_intact and numbers[:2] == [1, 2] and newest >= max(evaluations, default=last) - is_timed
+    # Counted from 0, a save every other epoch and a last one are 1 and 2 too.
+    starts_alike = starts_alike and (len(numbers) > 2 or is_timed or min(evaluations, default=1) == 1)
     # With one save there is no pace. A log that was written just after it has not gone on by an epoch.
     is_alone = is_intact and len(numbers) == 1 and last - newest == 1
     has_gone_on = is_timed if lag is not None else is_alone and (delay == 0 or delay > _ANNOUNCING)

@@ -106,6 +106,8 @@ def _belong_together(first: Strand, second: Strand) -> bool:
     shared = first.times.keys() & second.times.keys()
     if not shared or (first.unit and second.unit and first.unit != second.unit):
         return False
+    if _is_burst(first, second) or _is_burst(second, first):
+        return False
     are_alike = first.members[0].checkpoint.is_folder == second.members[0].checkpoint.is_folder
     if not are_alike and not (first.words ^ second.words) - words.SAVE - words.MODEL:
         return False
@@ -129,6 +131,14 @@ def _belong_together(first: Strand, second: Strand) -> bool:
     return (bool(gaps) and lag < min(gaps) / 2) or (
         not differing and len(shared) >= min(2, max(len(first.times), len(second.times)))
     )
+
+
+def _is_burst(strand: Strand, other: Strand) -> bool:
+    """Whether its bare numbers were all written at once, and before the other's, which came slowly."""
+    own, others = list(strand.times.values()), sorted(other.times.values())
+    if strand.unit or min(len(own), len(others)) < 2 or max(own) >= others[0]:
+        return False
+    return 10 * (max(own) - min(own)) < min(later - earlier for earlier, later in pairwise(others))
 
 
 def are_apart(first: dict[Position, float], second: dict[Position, float]) -> bool:

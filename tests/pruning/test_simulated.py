@@ -11,7 +11,9 @@ from tests.pruning.scenario import Scenario
 SCENARIOS = int(os.environ.get("SIMULATED_SCENARIOS", "300"))
 BATCHES = min(max(SCENARIOS // 75, 1), 20)
 # Many of these worlds prove too little for anything to go, so this only fails a product that hardly removes.
-FLOOR = 0.2
+FLOOR = 0.5
+# Worlds that are too rare for the first few hundred seeds.
+RARE = [20390, 20581, 20620, 21106]
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
@@ -29,6 +31,11 @@ def test_pruning_takes_nothing_that_is_needed(batch, tmp_path):
         headlines = "\n".join(report.partition("\n")[0][:200] for report in reports)
         pytest.fail("\n\n".join((f"{len(reports)} scenarios failed:\n{headlines}", *reports[:3])), pytrace=False)
     assert removed >= FLOOR * (removed + spared), tally
+
+
+@pytest.mark.parametrize("seed", RARE)
+def test_pruning_takes_nothing_in_a_rare_world(seed, tmp_path):
+    assert not Scenario(seed, tmp_path / str(seed)).play()
 
 
 def test_the_invented_files_load(tmp_path):
