@@ -279,6 +279,12 @@ def test_output_overwrites_no_table_of_metrics_or_part_of_a_folder(root, command
     refuses(root, command, root, "--output", root / "r1" / victim)
 
 
+def test_the_metrics_file_overwrites_no_checkpoint(root):
+    finished_run(root / "r1")
+    path = root / "r1/checkpoints/ckpt_step_3.pt"
+    refuses(root, "run", config(root, retention=f'[daemon]\nmetrics_file = "{path}"'))
+
+
 def test_output_overwrites_no_checkpoint_through_a_link(root, tmp_path):
     finished_run(root / "r1")
     (tmp_path / "link").symlink_to(root / "r1/checkpoints")
