@@ -61,8 +61,15 @@ _SECRET_TEXT = "|".join(
         *(sign.pattern for sign in SECRET_FORMS),
     )
 )
-# A colour code, raw or in JSON, can cut any of the others in two.
-_HINTS = (*(sign.hint for sign in (*SECRET_NAMES, *SECRET_FORMS)), "\x1b", r"\\ub")
+_HINTS = (
+    # A name at the end of a value, as in "pooling": "token", has no secret after it, unless it is an option.
+    *(rf'{sign.hint}(?!"[,}}])' for sign in SECRET_NAMES),
+    r'--[^"]{{0,200}}?(?:{})'.format("|".join(sign.hint for sign in SECRET_NAMES)),
+    *(sign.hint for sign in SECRET_FORMS),
+    # A colour code, raw or in JSON, can cut any of the others in two.
+    "\x1b",
+    r"\\ub",
+)
 
 
 def encodable(text: str) -> str:

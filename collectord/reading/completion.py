@@ -38,7 +38,8 @@ def end_of(reading: Reading, account: Account, site: Site) -> End:
 
 def _doubt(reading: Reading, saves: Sequence[Save], log: Log) -> str | None:
     progress = reading.progress
-    if progress.total and progress.done > progress.total + counts_from_zero(log.streams, progress.unit):
+    excess = progress.done - progress.total if progress.total else 0
+    if excess > 0 and excess > counts_from_zero(log.streams, progress.unit):
         return "it has gone past its plan, so its real one is not known"
     all_series = by_series(list(saves))
     latest = max((save.written for save in saves if save.whole.holds), default=0)
