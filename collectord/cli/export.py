@@ -20,7 +20,7 @@ def _viewed(session: Session, command: str, target: str) -> Sweep:
     sweep = session.only(command)
     session.views()
     require_metric(sweep)
-    check_output(target, sweep)
+    check_output(target, sweep, os.path.splitext(target)[1].lower() if command == "export" else "")
     return sweep
 
 

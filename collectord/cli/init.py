@@ -78,7 +78,7 @@ def init(path: str | None, output: str, force: bool) -> None:
     if output != "-" and os.path.lexists(output) and not force:
         raise CollectordError(f"{output} exists already; add --force to replace it")
     if output != "-":
-        check_output(output)
+        check_output(output, writes=".toml")
     with opened(path=path or ".") as session:
         sweep = session.sweeps[0]
         try:

@@ -124,6 +124,9 @@ def _restore(session: Session, sweep: Sweep, items: Sequence[Record]) -> int:
             output.say(f"restored {item.path}")
             if not is_pinned:
                 output.warn(f"there is no room to pin {item.path}, so the next prune may take it again")
+        folders = sweep.folders()
+        for run in sorted({item.run for item in restored if item.anchor and folders.has_new_log(item.anchor)}):
+            output.warn(f"the log of {run} has been replaced since. If this is a new run, these are the old one's.")
         # The checkpoints are back whether or not sweep.json can be brought up to date.
         with suppress(CollectordError, OSError):
             make_pass(sweep, session.services, Request(thorough=True))

@@ -40,6 +40,7 @@ SECRET_FORMS = (
     Sign(r"(hooks\.slack\.com/services/)[^\s'\"]+", "hooksslack"),
     Sign(r"(/api/webhooks/)[^\s'\"]+", "webhook"),
     Sign(r"(://[^/\s:@]{0,100}:)[^/\s@]{1,2000}(?=@)", "@"),
+    Sign(r"([?&][\w-]{0,20}(?ai:sig|signature)=)[^\s&'\"]+", "sig(?:nature)?="),
     Sign(r"\bhf_[A-Za-z0-9]{20,}", "hf_"),
     Sign(r"\bsk-[\w-]{20,}", "sk-"),
     Sign(r"gh[pousr]_[A-Za-z0-9]{20}\w*", "gh[pousr]_"),
@@ -53,6 +54,7 @@ SECRET_FORMS = (
 )
 _NAME = "(?ai:{})".format("|".join(sign.pattern for sign in SECRET_NAMES))
 _SECRET_KEY = rf"{_NAME}\Z"
+_RANDOM = r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9]{24,200}"
 _SECRET_TEXT = "|".join(
     (
         rf"""({_NAME}\\*["']?\s*[:=]\s*(?ai:Bearer |Basic |token )?)(?:"[^"\n]*"|'[^'\n]*'|[^\s,;&]+)""",
@@ -61,10 +63,11 @@ _SECRET_TEXT = "|".join(
         *(sign.pattern for sign in SECRET_FORMS),
     )
 )
+_NAME_HINT = "|".join(sign.hint for sign in SECRET_NAMES)
 _HINTS = (
-    # A name at the end of a value, as in "pooling": "token", has no secret after it, unless it is an option.
+    # A name at the end of a value, as in "pooling": "token", has no secret after it, unless a value follows it.
     *(rf'{sign.hint}(?!"[,}}])' for sign in SECRET_NAMES),
-    r'--[^"]{{0,200}}?(?:{})'.format("|".join(sign.hint for sign in SECRET_NAMES)),
+    *(rf'{start}[^"]{{0,200}}?(?:{_NAME_HINT})' for start in ("--", '"name":"')),
     *(sign.hint for sign in SECRET_FORMS),
     # A colour code, raw or in JSON, can cut any of the others in two.
     "\x1b",
@@ -128,8 +131,17 @@ def masked_data(value: Any, is_secret: bool = False) -> Any:
             for before, item in zip((None, *value), value, strict=False)
         ]
     if isinstance(value, dict):
-        return {masked_data(key): masked_data(item, is_secret or _is_secret(key)) for key, item in value.items()}
+        return {
+            masked_data(key): masked_data(item, is_secret or _holds_secret(value, key)) for key, item in value.items()
+        }
     return value
+
+
+def _holds_secret(mapping: dict[Any, Any], key: object) -> bool:
+    """Also the value of a name and value pair, and what any kind of key holds if that looks random."""
+    if isinstance(key, str) and key.lower().endswith("key") and re.fullmatch(_RANDOM, str(mapping[key])):
+        return True
+    return _is_secret(mapping.get("name") if key == "value" else key)
 
 
 def _is_secret(name: object) -> bool:

@@ -29,7 +29,7 @@ from collectord.reading.pool import Pool
 from collectord.slurm.scheduler import Scheduler
 from collectord.store.atomic import Access, replacing
 from collectord.sweep.grid import grid_runs
-from collectord.sweep.outputs import check_output
+from collectord.sweep.outputs import check_metrics_file
 from collectord.sweep.services import Services
 from collectord.views.overview import Overview
 
@@ -70,7 +70,7 @@ class Daemon:
             check_trainer(sweep.recipe.trainer)
             grid_runs(sweep.jobs)
         if settings.daemon.metrics_file:
-            check_output(settings.daemon.metrics_file)
+            check_metrics_file(settings.daemon.metrics_file)
             try:
                 import collectord.views.prometheus  # noqa: F401
             except ImportError:

@@ -312,6 +312,11 @@ class Trash:
     def restore(self, record: Record, pin: str = "") -> bool:
         """Overwrites nothing, except the slimmed file that took this one's place. False if the journal had no room."""
         name, is_noted = os.path.basename(record.path), False
+        anchor = record.anchor
+        if record.beside and anchor and not self._folders.find(anchor) and self._folders.is_remade(anchor):
+            raise Changed(f"another run has its run's name now. Move it by hand from {self.path_of(record)}")
+        if not record.beside and _is_elsewhere(self._folder_of(record), self._own):
+            raise Changed(f"its folder is on another filesystem now. Move it by hand from {self.path_of(record)}")
         if (
             record.folder
             and not self._may_touch(self._folder_of(record))
@@ -347,6 +352,10 @@ class Trash:
             return False
         path = os.path.join(self._folder_of(record), os.path.basename(record.path))
         return present.st_mtime_ns == record.replacement[1] or is_slim_copy(path, self.path_of(record))
+
+
+def _is_elsewhere(folder: str, trash: str) -> bool:
+    return os.path.isdir(folder) and os.stat(folder).st_dev != os.stat(trash).st_dev
 
 
 def _renamed(folder: int, name: str, new_name: str) -> str:

@@ -71,7 +71,7 @@ class Interests:
     def __init__(self, holdings: Sequence[Holding], policy: Policy, world: Surroundings) -> None:
         self._world = world
         self._places = (world.root, *policy.allow)
-        self._pins = {pin: _matcher(world.pin_globs.get(pin, [pin])) for pin in policy.pins}
+        self._pins = {pin: pin_matcher(world.pin_globs.get(pin, [pin])) for pin in policy.pins}
         self.used_pins = {
             pin
             for pin, matches in self._pins.items()
@@ -115,7 +115,7 @@ class Interests:
         return (*lineage(path), name, f"{name}/{inside}", inside, posixpath.basename(path), *absolute)
 
 
-def _matcher(globs: Sequence[str]) -> Callable[[str], object]:
+def pin_matcher(globs: Sequence[str]) -> Callable[[str], object]:
     """`**/` may stand for no folder at all, and a run's name may have brackets."""
     forms = {form.removeprefix("./").rstrip("/") for pin in globs for form in (pin, pin.replace("**/", ""))}
     return re.compile("|".join(map(translate, forms | {form.replace("[", "[[]") for form in forms}))).match

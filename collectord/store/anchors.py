@@ -69,6 +69,11 @@ class RunFolders:
         """For one that is nowhere: whether another run has taken its name in the same sweep."""
         return is_same(origin_of(self.root), anchor.sweep) and os.path.isdir(f"{self.root}/{anchor.folder}")
 
+    def has_new_log(self, anchor: Anchor) -> bool:
+        """A restart may have written over it, or the folder may have been emptied for another run."""
+        found = self.find(anchor)
+        return anchor.log is not None and len(found) == 1 and not self._has_log(found[0], anchor)
+
     def _search(self, anchor: Anchor) -> list[str]:
         if not anchor.folder or self.is_in_place(anchor):
             return [anchor.folder]

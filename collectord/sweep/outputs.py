@@ -11,28 +11,49 @@ from collectord.store.state import STATE_NAME
 from collectord.sweep.sweep import Sweep
 from collectord.system.files import open_regular
 
+_RUN_FILES = (".toml", ".yaml", ".yml", ".jsonl", ".csv", ".tsv")
 
-def check_output(path: str, sweep: Sweep | None = None) -> None:
-    """Raises SettingsError if `path` is a checkpoint or a log, of this sweep or by its looks."""
+
+def check_output(path: str, sweep: Sweep | None = None, writes: str = "") -> None:
+    """Raises SettingsError if `path` is a checkpoint, a log or settings, of this sweep or by its looks.
+
+    `writes` is the suffix of the format that will be written, if that is one which runs have too.
+    """
     real = os.path.realpath(path)
-    kind = _by_looks(real) or (sweep and os.path.lexists(path) and _by_owner(real, sweep))
+    kind = _by_looks(real, writes) or (sweep and os.path.lexists(path) and _by_owner(real, sweep))
     if kind:
         raise SettingsError(f"{path} is {kind}, which is never written over; choose another output")
 
 
-def _by_looks(real: str) -> str | None:
+def check_metrics_file(path: str) -> None:
+    check_output(path)
+    if not b"# HELP collectord_".startswith(_head(path)[:18]):
+        raise SettingsError(f"{path} holds something else. metrics_file is where the daemon writes for Prometheus.")
+
+
+def _head(path: str) -> bytes:
+    with suppress(OSError), open_regular(path) as file:
+        return file.read(64)
+    return b""
+
+
+def _is_ours(head: bytes) -> bool:
+    return head.startswith((b"[\n{", b"# HELP collectord_", b"<!")) or head.strip() in (b"", b"[]", b"[\n]")
+
+
+def _by_looks(real: str, writes: str) -> str | None:
     from collectord.checkpoints.files import is_known_format
     from collectord.trainers.kit.outputs import CONSOLE_NAME, is_events
 
-    name, head = os.path.basename(real), b""
+    name, head = os.path.basename(real), _head(real)
     if f"/{STATE_NAME}" in os.path.dirname(real) or name.startswith(STATE_NAME):
         return "a part of collectord's own state"
-    with suppress(OSError), open_regular(real) as file:
-        head = file.read(64)
-    if not head or head.startswith(b"[\n{"):
+    if _is_ours(head):
         return None
     if is_checkpoint_file(name) or is_known_format(head):
         return "a checkpoint"
+    if (suffix := os.path.splitext(name)[1].lower()) in _RUN_FILES and suffix != writes:
+        return "settings or a table"
     return "a log" if CONSOLE_NAME.search(name) or is_events(name) else None
 
 
@@ -46,4 +67,7 @@ def _by_owner(real: str, sweep: Sweep) -> str | None:
             logs = (*logs_in(sweep.cursors.part(slot, 2)), slot.reading.log_file)
             if any(log and os.path.realpath(f"{sweep.root}/{log}") == real for log in logs):
                 return f"a log of the run {name}"
+        folder = os.path.realpath(f"{sweep.root}/{slot.ref.folder}") if real.endswith(".json") else ""
+        if slot.ref.folder and folder and is_within(real, folder) and not _is_ours(_head(real)):
+            return f"a file of the run {name}"
     return None

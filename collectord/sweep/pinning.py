@@ -3,10 +3,13 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 
+from collectord.config.select import DEFAULT_FILE, expanded, select
+from collectord.core.errors import CollectordError
 from collectord.core.paths import is_within, lineage
+from collectord.retention.guards import pin_matcher
 from collectord.retention.plan import Holding
 from collectord.retention.policy import Policy
 from collectord.store.anchors import Anchor, RunFolders, moved_path
@@ -82,18 +85,43 @@ def idle_pins(sweep: Sweep, pins: Pins) -> list[str]:
 
 def pinned_elsewhere(sweep: Sweep, holdings: Sequence[Holding]) -> set[str]:
     """Those of these runs that a sweep within this one, or around it, has a pin in."""
-    runs: dict[str, dict[str, str]] = {}
+    runs: dict[str, dict[str, Holding]] = {}
     for holding in holdings:
         folder = f"{sweep.root}/{holding.folder}".rstrip("/")
         below = {f"{sweep.root}/{part.path}".rpartition("/")[0] for save in holding.saves for part in save.parts}
-        for place in {place for path in (folder, *below) for place in lineage(path)} - {sweep.root}:
-            runs.setdefault(place, {})[holding.run.name] = folder
+        for place in {place for path in (folder, *below) for place in lineage(path)}:
+            runs.setdefault(place, {})[holding.run.name] = holding
     pinned = set()
-    for place, folders in runs.items():
-        if state := StateFolder.with_file(place, FILE):
+    for place, held in runs.items():
+        if place != sweep.root and (state := StateFolder.with_file(place, FILE)):
             pins = load_pins(state)
-            pinned |= {name for name, folder in folders.items() if _has_pin_in(pins, place, folder)}
+            pinned |= {
+                name for name, h in held.items() if _has_pin_in(pins, place, f"{sweep.root}/{h.folder}".rstrip("/"))
+            }
+        for root, matches in _settings_pins_in(place, sweep.settings.policy):
+            pinned |= {name for name, h in held.items() if any(map(matches, _spellings(sweep.root, h, root)))}
     return pinned
+
+
+def _settings_pins_in(place: str, own: Policy | None) -> Iterator[tuple[str, Callable[[str], object]]]:
+    """The sweeps of a settings file in this folder that is not in use, each with a test for its pins."""
+    file = f"{place}/{DEFAULT_FILE}"
+    if not os.path.isfile(file) or (own and own.pins_from and os.path.realpath(own.pins_from) == place):
+        return
+    # Another program's file may have that name.
+    with suppress(CollectordError):
+        for settings in expanded(select(config=file).sweeps):
+            if settings.policy and settings.policy.pins:
+                root = os.path.realpath(settings.path)
+                yield root, pin_matcher([form for forms in pin_globs(root, settings.policy).values() for form in forms])
+
+
+def _spellings(own_root: str, holding: Holding, root: str) -> Iterator[str]:
+    """The run's name in the sweep at `root` is not known, so every ending of a path stands for it."""
+    paths = {f"{own_root}/{part.path}" for save in holding.saves for part in save.parts}
+    for place in {place for path in paths for place in lineage(path) if is_within(place, root)}:
+        names = place.removeprefix(root).split("/")
+        yield from (place, *("/".join(names[start:]) for start in range(1, len(names))))
 
 
 def _has_pin_in(pins: Pins, place: str, folder: str) -> bool:

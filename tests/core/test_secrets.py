@@ -40,8 +40,20 @@ def test_the_cheap_check_never_hides_a_name(sign, data):
         assert may_hold_secret(orjson.dumps(value)) or masked_data(value) == value
 
 
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"wandb_key": "5e3c7a1b" * 5},
+        {"env": [{"name": "HF_TOKEN", "value": "5e3c7a1b"}]},
+        {"data": "https://example.org/a.tar?X-Amz-Signature=5e3c7a1b&x=1"},
+    ],
+)
+def test_a_secret_is_known_by_what_stands_beside_it(params):
+    assert may_hold_secret(orjson.dumps(params)) and "5e3c7a1b" not in str(masked_data(params))
+
+
 def test_ordinary_words_stay():
-    ordinary = {"eos_token": "</s>", "tokenizer": "gpt2", "key": "loss", "note": "max_tokens=5 task-1 \x1b[1mbold"}
+    ordinary = {"eos_token": "</s>", "tokenizer": "gpt2", "sort_key": "loss", "note": "max_tokens=5 task-1 \x1b[1mbold"}
     assert masked_data(ordinary) == ordinary
 
 

@@ -237,3 +237,12 @@ def test_unpin_all_takes_every_pin_but_those_of_the_settings(root, runs, tmp_pat
     cli("unpin", "--all", settings)
     cli("prune", settings)
     assert {path.parts[-3] for path in tmp_path.glob("*/*/checkpoints/*.pt")} == {"r4"}
+
+
+@pytest.mark.parametrize("pin", ["r1", "r1/**/*_2.pt"])
+def test_an_outer_sweep_heeds_the_pins_in_an_inner_ones_settings(root, pin):
+    before = finished_run(root / "inner/r1")
+    finished_run(root / "inner/r2")
+    (root / "inner/sweep.toml").write_text(f'[retention]\nkeep_last = 1\npin = ["{pin}"]\n')
+    cli("prune", config(root))
+    assert (held(root / "inner/r1"), held(root / "inner/r2")) == (before, {})

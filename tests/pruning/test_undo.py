@@ -279,9 +279,27 @@ def test_output_overwrites_no_table_of_metrics_or_part_of_a_folder(root, command
     refuses(root, command, root, "--output", root / "r1" / victim)
 
 
-def test_the_metrics_file_overwrites_no_checkpoint(root):
+@pytest.mark.parametrize("victim", ["r1/config.json", "r1/sweep.toml", "r1/../../other/metrics.jsonl"])
+def test_output_overwrites_no_parameters_or_settings_or_another_sweeps_log(root, victim):
     finished_run(root / "r1")
-    path = root / "r1/checkpoints/ckpt_step_3.pt"
+    path = write(root / victim, '{"lr": 0.1}\n')
+    refuses(root, "collect", root, "--output", path)
+    assert path.read_text() == '{"lr": 0.1}\n'
+
+
+def test_a_checkpoint_that_returns_to_an_emptied_folder_comes_with_a_warning(root):
+    finished_run(root / "r1")
+    cli("prune", config(root))
+    (root / "r1/train.log").write_text("step=1 loss=0.123\n")
+    assert "has been replaced" in cli("restore", config(root)).stderr
+
+
+@pytest.mark.parametrize("victim", ["checkpoints/ckpt_step_3.pt", "metrics.jsonl", "notes"])
+def test_the_metrics_file_overwrites_nothing_else(root, victim):
+    finished_run(root / "r1")
+    write(root / "r1/metrics.jsonl", '{"step": 1, "f1": 0.5}\n')
+    write(root / "r1/notes", "a good run")
+    path = root / "r1" / victim
     refuses(root, "run", config(root, retention=f'[daemon]\nmetrics_file = "{path}"'))
 
 
