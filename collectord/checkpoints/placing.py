@@ -189,8 +189,8 @@ def _epoch_offset(series: Sequence[Save], numbers: list[Position], unit: str, be
     if first != 1:
         # A log that begins later may count from either.
         return 0 if (first == numbers[0] == 0 and newest <= last) or (is_level and delay <= 0) else None
-    # Saves at 4, 9 and 14 are of the epochs 5, 10 and 15 as often as not.
-    if numbers[0] == 0 or (len(numbers) > 1 and math.gcd(*(int(number) + 1 for number in numbers)) > 1):
+    # Saves at 4, 9 and 14 are of the epochs 5, 10 and 15 as often as not. An exit may add one out of rhythm.
+    if numbers[0] == 0 or (len(numbers) > 1 and math.gcd(*(int(number) + 1 for number in numbers[:3])) > 1):
         return None
     starts_alike = is_intact and numbers[:2] == [1, 2] and newest >= max(evaluations, default=last) - is_timed
     # Counted from 0, a save every other epoch and a last one are 1 and 2 too.

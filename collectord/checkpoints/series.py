@@ -136,9 +136,10 @@ def _belong_together(first: Strand, second: Strand) -> bool:
 def _is_burst(strand: Strand, other: Strand) -> bool:
     """Whether its bare numbers were all written at once, and before the other's, which came slowly."""
     own, others = list(strand.times.values()), sorted(other.times.values())
-    if strand.unit or min(len(own), len(others)) < 2 or max(own) >= others[0]:
+    if strand.unit or len(own) < 2 or max(own) >= others[0]:
         return False
-    return 10 * (max(own) - min(own)) < min(later - earlier for earlier, later in pairwise(others))
+    gaps = [later - earlier for earlier, later in pairwise(others)] or [others[0] - max(own) - 10 * _BURST]
+    return 10 * (max(own) - min(own)) < min(gaps)
 
 
 def are_apart(first: dict[Position, float], second: dict[Position, float]) -> bool:
