@@ -71,7 +71,7 @@ def assemble(
             made.saves.append(lone_save(checkpoint, "trainer", resumable="best" not in words.words_in(name)))
         else:
             named.setdefault(path, []).append(checkpoint)
-    strands = _strands(named, made.layouts, scene, bool(declared))
+    strands = _strands(named, made.layouts, scene, bool(declared), pruned)
     braids, unproven = _add_series(made, strands, scene, " ".join(declared), pruned)
     placed = {part.path for save in made.saves for part in save.parts}
     made.saves += [
@@ -148,11 +148,15 @@ def _inspected(inspector: Inspector, paths: Sequence[str], is_declared: bool) ->
 
 
 def _strands(
-    named: Mapping[str, list[Checkpoint]], layouts: Sequence[Layout], scene: Scene, is_declared: bool
+    named: Mapping[str, list[Checkpoint]],
+    layouts: Sequence[Layout],
+    scene: Scene,
+    is_declared: bool,
+    pruned: Collection[str],
 ) -> list[Strand]:
     rest = dict(named)
     strands = [strand for layout in layouts for strand in known_strands(rest, layout)]
-    for strand in read_strands(rest, scene.log, is_declared):
+    for strand in read_strands(rest, scene.log, is_declared, pruned):
         name = strand.members[0].checkpoint.name
         strand.layout = next((layout for layout in layouts if layout.saves and layout.saves.fullmatch(name)), None)
         strands.append(strand)

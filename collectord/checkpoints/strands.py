@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -76,7 +76,9 @@ class Strand:
         return next(iter(self.members[0].counters), None)
 
 
-def read_strands(paths: dict[str, list[Checkpoint]], log: Log, is_declared: bool) -> list[Strand]:
+def read_strands(
+    paths: dict[str, list[Checkpoint]], log: Log, is_declared: bool, pruned: Collection[str]
+) -> list[Strand]:
     """`paths` holds the checkpoints under each path from the run's folder. One with no counter is in no strand."""
     alike: dict[str, list[tuple[str, Checkpoint]]] = {}
     for path, checkpoints in paths.items():
@@ -88,6 +90,7 @@ def read_strands(paths: dict[str, list[Checkpoint]], log: Log, is_declared: bool
         counters = _counters(rows, is_declared)
         if not counters:
             continue
+        counters = _as_before(group[0][0], counters, pruned)
         numbers = _order(rows, counters)
         scores = [
             slot for slot, n in enumerate(rows[0]) if n.meaning == "decimal" and _is_score(rows, slot, counters, log)
@@ -166,6 +169,19 @@ def _counters(rows: Sequence[tuple[Number, ...]], is_declared: bool) -> list[int
         return [outer, inner] if rise_together and rows[0][outer].label != rows[0][inner].label else [inner]
     others = slots("count") or slots("bare") or (slots("fixed", "time") if is_declared else [])
     return named or ([max(others, key=variety)] if others else [])
+
+
+def _as_before(path: str, counters: list[int], pruned: Collection[str]) -> list[int]:
+    """Pruning can leave fewer epochs than there are folds, so the bare number that counted then still counts."""
+
+    def lead(template: str) -> str:
+        return re.sub(r"\{\w+\}|[\d.]*\d", "N", template.partition(COUNTER)[0])
+
+    row, leads = _numbers(path), set(map(lead, pruned))
+    meaning = row[counters[0]].meaning
+    alike = [slot for slot, number in enumerate(row) if number.meaning == meaning != "counter"]
+    known = [slot for slot in alike if lead(_filled(path, {slot: COUNTER})) in leads]
+    return known if len(known) == 1 else counters
 
 
 def _order(rows: Sequence[tuple[Number, ...]], counters: list[int]) -> list[Position]:

@@ -13,7 +13,7 @@ BATCHES = min(max(SCENARIOS // 75, 1), 20)
 # Many of these worlds prove too little for anything to go, so this only fails a product that hardly removes.
 FLOOR = 0.5
 # Worlds that are too rare for the first few hundred seeds.
-RARE = [20390, 20581, 20620, 21106, 22577]
+RARE = [20390, 20581, 20620, 21106, 22577, 40345]
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
