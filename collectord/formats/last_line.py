@@ -14,11 +14,11 @@ def is_whole(line: bytes, earlier: bytes) -> bool:
     """True if two whole lines in `earlier` are like it but for their digits, and its last number cannot go on.
 
     It cannot if something follows it, if it has a float's every digit, or if all those lines give it just as many
-    decimals. A line that announces the end has none like it, and is whole if its last word is no number.
+    decimals. A line that announces the end has none like it, and is whole if it ends in no number.
     """
     if len(line) > _MAX_LINE or b"\0" in line:
         return False
-    if not _DIGITS.search(line.rpartition(b" ")[2]) and end_rule(line.decode("utf-8", "replace")):
+    if not _NUMBER_AT_END.search(line) and end_rule(line.decode("utf-8", "replace")):
         return True
     shape = _shape(line)
     # The first may be a line's end only.

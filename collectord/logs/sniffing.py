@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from collectord.formats.console.dicts import DictRules, RowRule
 from collectord.formats.console.reader import console
@@ -12,8 +12,9 @@ from collectord.formats.history import history
 from collectord.formats.table import header_of, table
 from collectord.logs.outputs import CONSOLE_NAME, job_of
 from collectord.logs.signatures import Signatures
-from collectord.series.names import is_loss
-from collectord.series.records import Recorder, Records
+from collectord.runs.error_lines import TRACEBACK
+from collectord.series.names import is_loss, is_measurement, terms
+from collectord.series.records import Recorder, Records, Table
 from collectord.system.disk import Disk, Folder, sniff
 from collectord.text.decoding import decoded
 from collectord.trackers import all_trackers, tracker_of
@@ -27,10 +28,11 @@ _SURE_NAMES = ("log.txt", "log", "metrics.csv", "metrics.jsonl")
 _SNIFF_BYTES = 1 << 14
 _MIN_LOOSE_ROWS = 5
 _FIRST_LINES = 1 << 10
-_TABLE = re.compile(r"[A-Za-z_][\w/@. -]*(?:[,;\t][\w/@. -]+)+[,;\t]?\r?\n\d[-+.\deE]* ?[,;\t]")
+_TABLE = re.compile(r"\d?[A-Za-z_][\w/@. -]*(?:[,;\t][\w/@. -]+)+[,;\t]?\r?\n\d[-+.\deE]* ?[,;\t]")
 _LOG_WORD = re.compile(
     r"(?<![a-z])(?:log|logs|metrics?|history|scalars|stats|progress|summary|results?)(?![a-z])|log$", re.I
 )
+_OUTPUT_WORD = re.compile(r"(?i)(?<![a-z])(?:out|output|console|terminal|nohup|training|err|errors?)(?![a-z])")
 _NOT_A_LOG = re.compile(
     r"(?<![a-z])(?:data|dataset|labels?|pred\w*|vocab|merges|tokenizer\w*|requirements|readme|license|config|args|params"
     r"|samples?|submission|manifest|annotations?|hyps?|refs?|sweep|changelog|notes?)(?![a-z])",
@@ -95,9 +97,8 @@ def format_of(
         if re.match(r'\[\s+\{\s*"', start):
             return history(1)
         # A script may echo its source before the first row.
-        return (
-            text if is_named or _looks_like_a_log(text, head) or _looks_like_a_log(text, _end_of(disk, path)) else None
-        )
+        looks_so = partial(_looks_like_a_log, text, is_output=bool(_OUTPUT_WORD.search(name)))
+        return text if is_named or looks_so(head) or looks_so(_end_of(disk, path)) else None
     if re.match(r'\[\s*[{\]]|\{\s*"[^"]+"\s*:\s*\[' if kind == "json" else r"\[\s*\{", start):
         return history(1) if is_in_settings or re.search("history|metrics|log", name) else None
     if is_named and kind != "json":
@@ -124,15 +125,26 @@ def first_records(format: Format, head: bytes) -> Records:
 
 
 def _has_positions(format: Format, head: bytes) -> bool:
-    return any(table.axis.column != "row" for table in first_records(format, head).tables.values())
+    return any(map(_has_position, first_records(format, head).tables.values()))
 
 
-def _looks_like_a_log(format: Format, text: bytes) -> bool:
-    """Without a position it takes several lines with a loss, since a file of results may have any other measure."""
-    return any(
-        table.axis.column != "row" or (len(table.order) >= _MIN_LOOSE_ROWS and any(map(is_loss, table.columns)))
+def _looks_like_a_log(format: Format, text: bytes, is_output: bool) -> bool:
+    """Without a position it takes several lines with a loss or a reward, since a file of results may have any other
+    measure. One that is named as a program's output may have any, or a traceback.
+    """
+    return (is_output and TRACEBACK.encode() in text) or any(
+        _has_position(table) or (len(table.order) >= _MIN_LOOSE_ROWS and any(map(is_logged, table.columns)))
+        for is_logged in [is_measurement if is_output else _is_of_training]
         for table in first_records(format, text).tables.values()
     )
+
+
+def _has_position(table: Table) -> bool:
+    return table.axis.column != "row" and not table.axis.is_guess
+
+
+def _is_of_training(name: str) -> bool:
+    return is_loss(name) or "reward" in terms(name)
 
 
 def has_rows(folder: Folder, is_log: Callable[[str], bool] = is_surely_log) -> bool:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from collectord.formats.console.closing import EndLine, end_lines, was_stopped
 from collectord.formats.console.end_lines import Weight
+from collectord.formats.console.fractions import counted_out
 from collectord.formats.console.places import PlacingState
 from collectord.formats.console.plan_lines import mentioned_plans
 from collectord.plugins.run_folder import RunFolder
@@ -163,6 +164,13 @@ def _full_bar(evidence: _Evidence) -> str | None:
     return None
 
 
+def _counted_out(evidence: _Evidence) -> str | None:
+    """Where a log names its epochs, a fraction without a name counts something within one."""
+    is_open = evidence.reading.progress.total is None and evidence.reading.progress.unit == "row"
+    totals = (counted_out(records) for records, _ in evidence.consoles if is_open)
+    return next((f"its lines have counted up to {total}/{total}" for total in totals if total), None)
+
+
 def _a_value_for_each_epoch(evidence: _Evidence) -> str | None:
     """Event files and trackers have only steps. What is measured least often is measured once in each epoch."""
     plan, progress = plans_in(evidence.params).get("epoch"), evidence.reading.progress
@@ -209,6 +217,7 @@ _WEAK_SIGNS: tuple[_Sign, ...] = (
     _mentioned_plan,
     _a_value_for_each_epoch,
     _full_bar,
+    _counted_out,
     _only_test,
     _hint,
     _report_alone,

@@ -30,9 +30,9 @@ _LONE_ERRORS = (
     r"(?:^|(?<=\])|(?<=ERROR: )|(?<=ERROR - )|(?<=ERROR\] )|(?<=ERROR \| ))"
     r"[A-Za-z_][\w.]{0,200}(?:Error|Exception): (?![-+\d.e% ]*$)\S",
     r"^KeyboardInterrupt$",
-    # argparse, the interpreter, C++ and glog.
-    r"^[\w.-]{1,100}\.py: error: ",
-    r"^\S{0,200}python[\d.]*: can't open file",
+    # The shell, C++ and glog.
+    r"^(?:-?\w{0,4}sh|\S{1,200}: (?:line )?\d+|nohup): (?:\S{1,200}: ){0,2}(?:unbound variable|(?:command )?not found"
+    r"|No such file or directory|Permission denied|[Ss]yntax error|failed to run command)",
     r"Fatal Python error: ",
     r"terminate called after throwing",
     r"^F\d{4} [\d:.]+ +\d+ \S+\] |: F \S{1,200}\] ",
@@ -41,6 +41,9 @@ _LONE_ERRORS = (
     r"(?i:\btraining (?:has )?(?:failed|crashed)(?:[.!]*$|:| with | due to ))",
     r"(?i:\b(?:error|exception) (?:occurred )?during (?:the )?training: *[a-z'])",
 )
+# A program never outlives these, though what it had printed before may be flushed after them.
+_FATAL = r"^[\w.-]{1,100}\.py: error: |^\S{0,200}python[\d.]*: (?:can't open file|No module named)"
+_MOST_FLUSHED = 30
 # protobuf prints the last of these at import, and the program goes on.
 _SURVIVED = r"(?i)retry|retries|skip|ignor|fall(?:ing)? ?back|continu|warn|instead|GetPrototype"
 # What may follow the error that ends a job: the rest of its message, and the words of whoever started it.
@@ -81,6 +84,8 @@ def telling_lines(text: str) -> Iterator[Line]:
                 yield Line(exception.text, True)
         elif re.search(_HARMLESS_LINE, line) and not re.search(_SLURM_NOTICE, line):
             pass
+        elif place >= last_words - _MOST_FLUSHED and re.search(_FATAL, line):
+            yield Line(line, True)
         elif place >= last_words and not harmless and (error := _lone_error(line)):
             yield Line(error, True)
         else:

@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple, get_args
 
 from collectord.series.names import (
     goal_of,
+    hint_in,
     is_bookkeeping,
     is_common_measurement,
+    is_described,
     is_held_out,
     is_loss,
     is_main_loss,
@@ -18,11 +20,11 @@ from collectord.series.names import (
     words,
 )
 from collectord.series.scans import finite_ranges, first_floats, is_finite, is_rising
-from collectord.series.streams import AFTER_STEP, Streams
+from collectord.series.streams import AFTER_STEP, Streams, unit_of
 
 Column = tuple[str, str]
 FieldName = Literal["detection", "segmentation", "restoration", "sequence labelling", "reinforcement learning"]
-DefaultBasis = Literal[FieldName, "held out", "announced", "training", "one batch"]
+DefaultBasis = Literal[FieldName, "held out", "announced", "training", "one batch", "hint", "only series"]
 
 
 def _set(text: str) -> frozenset[str]:
@@ -86,6 +88,8 @@ _NO_SCORE = _ABOUT | _set("best min max std var weight scale lr epoch step steps
 _PLAIN = _set("train val test mean avg average total epoch end all rollout charts env critic objective rlhf")
 # These are only ever computed over a whole set, the likelier to rank by first.
 _OF_A_SET = ("wer", "bleu", "sacrebleu", "fid", "eer", "ndcg", "mrr", "cider", "cer")
+# Scripts seldom compute these on their training data.
+_OF_AN_EVALUATION = _set("f1 auc auroc aupr auprc rocauc mcc spearman pearson hitrate")
 _PHASES = _set("val valid validation eval dev test")
 _OF_AN_AGENT = _set("ep episode episodes timestep timesteps policy actor critic value entropy kl epsilon q env rollout")
 _SELDOM = 5
@@ -119,22 +123,24 @@ def default_metric(streams: Streams, columns: Sequence[Column], announced: str =
     # `step 4 val 7.02` says of which data, and not what.
     unnamed = [pair for pair in columns if pair[1].lower() in _PHASES and pair not in measured]
     if unnamed and not any(phase_of(".".join(pair)) for pair in measured):
+        if (training := (unnamed[0][0], "train")) in columns and _precedes(streams, unnamed, [training]):
+            return Default(training, "training", False)
         return Default(min(unnamed, key=lambda pair: (phase_of(pair[1]) != "val", pair)), "held out", False)
-    if (
-        not any(phase_of(".".join(pair)) for pair in measured)
-        and len(unknown := _unknown_scores(streams, columns)) == 1
-    ):
-        return Default(unknown[0], "held out", False)
+    if not any(phase_of(".".join(pair)) for pair in measured) and (unknown := _unknown_scores(streams, columns)):
+        return Default(min(unknown, key=lambda pair: phase_of(".".join(pair)) != "val"), "held out", False)
     # Beside a known measure these are often times or counts.
     measured = measured or [
         pair for pair in columns if words(pair[1]) - _PLAIN == {"cost"} or pair[1].lower() == "total"
     ]
     if not measured:
-        return None
+        return _by_a_hint(streams, columns)
     candidates = [pair for pair in measured if not _is_training_among_held_out(pair)] or measured
     for without in (_without_lone_rows, _without_zeros, _without_echoes) if len(measured) > 1 else ():
         candidates = without(streams, candidates)
+    plain = [pair for pair in candidates if not _is_gleaned(streams, pair)]
+    candidates = plain if any(phase_of(".".join(pair)) for pair in plain) else candidates
     chosen = _by_field(streams, columns, candidates) or _in_general(streams, candidates)
+    announced = announced or next((name for _, name in columns if "best" in terms(name) and measures_in(name)), "")
     if chosen.basis in ("training", "one batch") and announced:
         told = [pair for pair in candidates if measures_in(pair[1]) == measures_in(announced)]
         if told and measures_in(chosen.column[1]) != measures_in(announced):
@@ -142,11 +148,36 @@ def default_metric(streams: Streams, columns: Sequence[Column], announced: str =
     name = ".".join(chosen.column)
     if not is_held_out(name) or not is_common_measurement(name) or _repeats(streams, chosen.column):
         return chosen
-    if _is_training_among_held_out(chosen.column):
+    if _is_training_among_held_out(chosen.column) or _is_gleaned(streams, chosen.column):
         return chosen
     own = _plainness(streams, chosen.column)
     rivals = (pair for pair in measured if pair != chosen.column and is_common_measurement(".".join(pair)))
-    return chosen._replace(is_sure=all(own < _plainness(streams, pair) for pair in rivals))
+    return chosen._replace(is_sure=all(own < _plainness(streams, p) for p in rivals if not _is_gleaned(streams, p)))
+
+
+def _is_gleaned(streams: Streams, pair: Column) -> bool:
+    return is_described(pair[1]) or streams[pair[0]].axis.is_guess
+
+
+def _by_a_hint(streams: Streams, columns: Sequence[Column]) -> Default | None:
+    """With no known measure: a column whose name suggests one, or else the only one that behaves as one does."""
+    moving = [
+        pair
+        for pair in columns
+        if not is_bookkeeping(pair[1]) and not terms(pair[1]) & (_NO_SCORE - {"epoch"}) and unit_of(pair[1]) != "epoch"
+        if len({value for value in first_floats(streams[pair[0]].columns[pair[1]], 3) if value % 1}) > 1
+    ]
+    hinted = {pair: hint for pair in moving if (hint := hint_in(pair[1]))}
+    if hinted:
+        return Default(min(hinted, key=lambda pair: (not phase_of(".".join(pair)), hinted[pair], pair)), "hint", False)
+    return Default(moving[0], "only series", False) if len(moving) == 1 else None
+
+
+def _precedes(streams: Streams, lone: list[Column], series: list[Column]) -> bool:
+    """Whether each has only a value from before the training, which has gone on for a while since."""
+    starts = [points for pair in series if len(points := streams[pair[0]].points(pair[1])) > _SELDOM]
+    firsts = [streams[pair[0]].points(pair[1]) for pair in lone]
+    return bool(starts) and all(len(points) == 1 and points[0][0] == 0 for points in firsts)
 
 
 def _is_training_among_held_out(pair: Column) -> bool:
@@ -214,17 +245,23 @@ def _without_lone_rows(streams: Streams, measured: list[Column]) -> list[Column]
         return measured
     if any(phase_of(".".join(pair)) and not _repeats(streams, pair) for pair in series):
         return series
+    by_step = [pair for pair in lone if streams[pair[0]].axis.unit == "step"]
+    if len(by_step) == len(lone) and _precedes(streams, by_step, series):
+        return series
     phases = ("val", "test") if all(_is_one_batch(streams, pair) for pair in series) else ("val",)
     return [pair for pair in measured if pair not in lone or phase_of(".".join(pair)) in phases]
 
 
 def _without_zeros(streams: Streams, measured: list[Column]) -> list[Column]:
-    """A loss that has been 0 from the start is one that the script never computes. So is a reward without an agent."""
+    """A loss that has been 0 from the start is one that the script never computes. So is a reward without an agent,
+    and any measure that only a gleaned one could replace.
+    """
+    has_gleaned = any(is_described(name) for _, name in measured)
     has_agent = any(words(name) & _OF_AN_AGENT for stream in streams.values() for name in stream.columns)
 
     def is_zero(pair: Column) -> bool:
         values = streams[pair[0]].columns[pair[1]]
-        may_be_unused = is_loss(pair[1]) or ("reward" in words(pair[1]) and not has_agent)
+        may_be_unused = has_gleaned or goal_of(pair[1]) == "min" or ("reward" in words(pair[1]) and not has_agent)
         if not may_be_unused or any(value and is_finite(value) for value in first_floats(values, 1)):
             return False
         ranges = finite_ranges(values)
@@ -278,6 +315,8 @@ def _plainness(streams: Streams, pair: Column) -> tuple[bool, ...]:
 
 
 def _in_general(streams: Streams, candidates: list[Column]) -> Default:
+    with_losses = {stream for stream, name in candidates if is_loss(name)}
+
     def held_out_order(pair: Column) -> tuple[object, ...]:
         name = ".".join(pair)
         is_plain = is_held_out(name) and is_common_measurement(name)
@@ -289,8 +328,10 @@ def _in_general(streams: Streams, candidates: list[Column]) -> Default:
         name = ".".join(pair)
         is_rare, is_raw = not is_common_measurement(name), not terms(name) & _AVERAGED
         is_one_batch, is_inferred = _is_one_batch(streams, pair), streams[pair[0]].axis.is_last_resort
-        kind = _place_of_a_set(name), is_one_batch, is_inferred, is_rare, _plainness(streams, pair)
-        return *kind, bool(terms(name) & _PENALTIES), is_raw, pair
+        is_apart = bool(with_losses) and pair[0] not in with_losses and not is_loss(name)
+        is_scored = not is_one_batch and "train" not in words(name) and (is_apart or terms(name) & _OF_AN_EVALUATION)
+        kind = _place_of_a_set(name), not is_scored, is_one_batch, is_inferred, is_rare, is_described(pair[1])
+        return *kind, _plainness(streams, pair), bool(terms(name) & _PENALTIES), is_raw, _detail(name)[0], pair
 
     if held_out := [pair for pair in candidates if phase_of(".".join(pair)) or is_held_out(".".join(pair))]:
         return Default(min(held_out, key=held_out_order), "held out", False)
@@ -299,8 +340,17 @@ def _in_general(streams: Streams, candidates: list[Column]) -> Default:
         pair for pair in candidates if pair[1].lower() in ("v_loss", "vloss") and _has_twin(pair, candidates)
     ]:
         return Default(marked[0], "held out", False)
+    if unmarked := [pair for pair in candidates if _is_beside_its_training(pair, candidates)]:
+        return Default(min(unmarked, key=held_out_order), "held out", False)
     column = min(candidates, key=training_order)
     return Default(column, "one batch" if _is_one_batch(streams, column) else "training", False)
+
+
+def _is_beside_its_training(pair: Column, candidates: list[Column]) -> bool:
+    """In one stream with `train_epe`, a plain `epe` is of other data. A plain `loss` may be one batch's."""
+    twin = terms(pair[1]) | {"train"}
+    is_plain = "train" not in terms(pair[1]) and not is_loss(pair[1])
+    return is_plain and any(stream == pair[0] and terms(name) == twin for stream, name in candidates)
 
 
 def _has_twin(pair: Column, candidates: list[Column]) -> bool:

@@ -9,7 +9,17 @@ from msgspec import Struct
 
 from collectord.series.default_metric import Column as Column
 from collectord.series.default_metric import DefaultBasis, FieldName, default_metric
-from collectord.series.names import DEFAULT_STREAM, Goal, goal_of, is_held_out, is_loss, is_main_loss, phase_of, words
+from collectord.series.names import (
+    DEFAULT_STREAM,
+    Goal,
+    goal_of,
+    hint_in,
+    is_held_out,
+    is_loss,
+    is_main_loss,
+    phase_of,
+    words,
+)
 from collectord.series.points import Point, Points
 from collectord.series.scans import has_number, is_finite, last_finite_row, may_be_nonfinite
 from collectord.series.streams import Position, Streams
@@ -22,12 +32,15 @@ _REASONS: dict[Basis, str] = {
     "held out": "it is the likeliest measure of validation or test data",
     "announced": "the script announces its best values",
     "training": "nothing is known to be of validation or test data, and it is the likeliest of the other measures",
+    "hint": "no column is known as a measure of a model, and its name suggests one",
+    "only series": "no column is known as a measure of a model, and it is the only one that changes as one does",
     "one batch": "the run logs nothing better than the values of single training steps",
 }
 # The streams of rows whose log gives them no name.
 _UNNAMED = re.compile(rf"^(?:{DEFAULT_STREAM}(?:_\w+)?|epoch_end|checkpoints)\.")
 
 SPARK_POINTS = 12
+_TREND_POINTS = 9
 _EXPLODED_TIMES, _EXPLODED_AT = 1000, 1e15
 
 
@@ -65,7 +78,7 @@ class Metric(Struct, frozen=True, array_like=True):
     @property
     def shows_divergence(self) -> bool:
         """Whether its NaN means that training has failed. A field's measure is NaN where there was nothing to score."""
-        return not self.guess or self.basis not in get_args(FieldName)
+        return not self.guess or self.basis not in (*get_args(FieldName), "hint", "only series")
 
     @property
     def warning(self) -> str | None:
@@ -131,13 +144,17 @@ def choose_metric(
     goal = goal or known
     if goal is None:
         guess = f"nothing says whether {stream}.{column} should fall or rise; set `goal`"
-        is_rising = basis == "held out" and _has_risen(streams[stream].points(column))
-        goal = "max" if "score" in words(column) or is_rising else "min"
+        is_rising = basis in ("held out", "only series") and _has_risen(streams[stream].points(column))
+        hint = hint_in(column) if basis == "hint" else None
+        goal = hint[1] if hint else "max" if "score" in words(column) or is_rising else "min"
     return Metric(stream, column, streams[stream].axis.unit, goal, guess, known not in (None, goal), basis)
 
 
 def _has_risen(points: Points) -> bool:
-    return bool(points) and points.values[-1] > points.values[0]
+    """By most of some later values, since the last alone may be that of an overfitted model."""
+    values, step = points.values, len(points) // _TREND_POINTS + 1
+    later = [values[at] > values[0] for at in range(len(points) - 1, 0, -step)]
+    return 2 * sum(later) > len(later)
 
 
 def loss_columns(streams: Streams) -> list[Column]:

@@ -62,21 +62,22 @@ _PHRASES = {
     "successrate": "success (?:rate|mean|once)|(?:(?<=mean.)|(?<=avg.)|(?<=eval.)|(?<=test.))success",
     "winrate": "win rate|battle won",
     "return": "(?<=ep.)ret|(?<=[_/])returns|returns(?=[_/])",
-    "reward": "eprew(?:mean)?",
+    "reward": "eprew(?:mean)?|(?<=ep_)r|(?<=episode_)r",
     "acc": "accuracies",
     "miou": "mean io?u",
+    "map": "mean (?:ap|average precision)",
     "chunkf": "fb1",
     "rankone": r"rank-1(?!\d)|(?<=cmc.)1(?!\d)",
     # These say less surely that data is held out, so they make no metric sure.
-    "test": "held out|hold out|inference|(?:te|tst)(?=.(?:loss|acc|err))",
-    "val": "(?:va|vl|vld)(?=.(?:loss|acc|err))",
+    "test": "held out|hold out|inference|(?:te|ts|tst)(?=.(?:loss|acc|err|f1|auc|iou|dice|mse|mae|rmse))",
+    "val": "(?:va|vl|vld)(?=.(?:loss|err|mse|mae|rmse))|(?:v|va|vl|vld)(?=.(?:acc|f1|auc|iou|dice))",
 }
 _PHRASE = "(?<![a-z])(?:{})(?![a-z])".format(
     "|".join(f"(?P<{word}>{phrase.replace(' ', '[ _/-]?')})" for word, phrase in _PHRASES.items())
 )
 _COMMON = _LOWER_IS_BETTER | _HIGHER_IS_BETTER
 _MEASURES = _COMMON | _RARER_LOWER | _RARER_HIGHER
-_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[a-z])(?=[A-Z][a-z])")
+_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Za-z])(?=[A-Z][a-z])")
 _QUALIFIERS = frozenset(
     "train val test total lm avg mean running batch step epoch end iter inner ema overall values".split()
 )
@@ -86,11 +87,25 @@ _OF_THE_DATA = _DERIVED | frozenset(
     "size split ratio frac fraction percent percentage pct portion proportion rate prob p len length num count samples "
     "interval every freq frequency check limit batch batches step steps epoch epochs lr thr threshold mean".split()
 )
+# After a measure, these make the value that of something else.
+_ABOUT_A_MEASURE = _DERIVED | frozenset(
+    """
+    from by than to increase increased decrease decreased improved improvement drop dropped change changed diff
+    difference delta gap gain threshold target goal tolerance limit bound margin function fn type size count number
+    ratio rate interval alpha beta gamma not should must will exceeds exceeded above below
+    """.split()
+)
+# Words that as often name something else, so that they only suggest a measure. The likelier come first.
+_HINTS: tuple[tuple[Goal, str], ...] = (
+    ("max", "fitness|utility|wins?|profit|success|solved"),
+    ("min", "costs?|objective|obj|criterion|crit|l"),
+    ("min", r"l1|l2|recons?|reconstruction|rec|ce|bce|xe|residual|res|distortion"),
+)
 _OF_SAMPLING = ({"top", "k"}, {"top", "p"})
 # `CELoss`, `LossPi`, `logloss`, `testacc` and `mF1`.
 _GLUED_MEASURE = re.compile(
     r"(?<=[A-Za-z])(?=Loss|CrossEntropy)|(?<=[Ll]oss)(?=[A-Z])|(?<=[a-z])(?<!\bg)(?=loss)|(?<=[a-z]{2})(?=acc(?![a-z]))"
-    r"|(?i:(?<=train)|(?<=val)|(?<=valid)|(?<=test)|(?<=dev))(?=accuracy)|(?<=[a-z])(?=F1(?!\d))"
+    r"|(?i:(?<=train)|(?<=val)|(?<=valid)|(?<=test)|(?<=dev))(?=accuracy)|(?<=[A-Za-z])(?=F1(?!\d))"
 )
 _BOOKKEEPING = frozenset(
     "time timestamp wall walltime elapsed duration eta date runtime dt sec second seconds ms speed throughput "
@@ -146,6 +161,13 @@ def is_measurement(name: str) -> bool:
     return bool(found & _MEASURES) and not found & (_DERIVED | _BOOKKEEPING) and found not in _OF_SAMPLING
 
 
+def hint_in(name: str) -> tuple[int, Goal] | None:
+    """How weakly a name that is no known measure's suggests one, and which way that would be better."""
+    parts = re.findall(r"[a-z]+\d*", _CAMEL.sub(" ", name).lower())
+    found = ((rank, goal) for rank, (goal, hints) in enumerate(_HINTS) if any(re.fullmatch(hints, p) for p in parts))
+    return next(found, None)
+
+
 def measures_in(name: str) -> frozenset[str]:
     """What a name measures, whatever it is measured on: `acc` for `val_accuracy` and for `Top-1`."""
     return frozenset("acc" if word in ("top", "prec") else word for word in terms(name) & (_MEASURES | {"score"}))
@@ -170,6 +192,16 @@ def is_unknown_score(name: str) -> bool:
     """Whether a name such as `val_foo` is of held-out data, and says nothing against being a measure of it."""
     found = terms(name)
     return is_held_out(name) and len(found) > 1 and not found & _OF_THE_DATA and not is_bookkeeping(name)
+
+
+def is_about_a_measure(description: str) -> bool:
+    """Whether such words after a measure's name speak of its change, its setting or its limit."""
+    return bool(words(description) & _ABOUT_A_MEASURE)
+
+
+def is_described(name: str) -> bool:
+    """Whether it has words in square brackets, as a name does that was only gleaned from a sentence."""
+    return bool(re.search(r"\[[^\W\d]\w*\]$", name))
 
 
 def may_mean_the_same(name: str, better: str) -> bool:

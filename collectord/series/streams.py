@@ -43,6 +43,8 @@ class Axis(Struct, frozen=True, array_like=True):
     # Whether its positions are only inferred or counted, as a progress bar's are. Such rows count only for want of
     # better ones, and score no checkpoint.
     is_last_resort: bool = False
+    # Whether it is also a guess that its values are the series of a measure. They are then never a sure metric.
+    is_guess: bool = False
 
     @property
     def unit(self) -> str:

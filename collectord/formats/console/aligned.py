@@ -9,21 +9,23 @@ from collectord.formats.console.lines import Bar
 from collectord.formats.console.places import PlacingState
 from collectord.formats.console.unsure import UnsureRows, add_unsure, latest_sure
 from collectord.formats.rows import EPOCH_KEYS, STEP_KEYS, add_row, scalars, shape_of
-from collectord.series.names import DEFAULT_STREAM, is_measurement
+from collectord.series.names import DEFAULT_STREAM, is_loss, is_measurement, words
 from collectord.series.records import MAX_COLUMNS, ParserState, Recorder, Row
 from collectord.series.streams import AFTER_STEP
 
 _COUNTERS = frozenset((*EPOCH_KEYS, *STEP_KEYS))
 _NAME = re.compile(r"[^\W\d][\w./@: ()%-]*")
 _BETWEEN_NAMES = re.compile(r"\s*[|│\t]\s*|\s\s+")
-_BETWEEN_VALUES = re.compile(r"[\s|│]+")
+_BETWEEN_VALUES = re.compile(r"[\s|│&]+")
 _POSITION = re.compile(r"[\s|│]*\d+(?:/\d+)?[\s|│,]")
 _EPOCH_OF = re.compile(r"(\d{1,9})/(\d{1,9})")
-_EDGES = " \t|│"
+_EDGES = " \t|│&\\"
 _DIGIT = re.compile(r"\d")
 _EMPTY = frozenset({"-", "--", "---", "\u2013", "\u2014", "n/a", "N/A", "None"})
 # What the row for all classes together is called.
 _OVERALL = frozenset({"all", "overall", "mean", "average", "avg", "total"})
+# A table with such a first column has one row.
+_MODELS = frozenset({"arch", "model", "method"})
 _MAX_HEADER = 2000
 
 
@@ -46,6 +48,8 @@ class ScoresHeader(ParserState):
     names: tuple[str, ...] = ()
     # How many more lines may come before that row.
     patience: int = 4
+    # The same names, if each may have several words.
+    phrases: tuple[str, ...] = ()
 
 
 def note_header(recorder: Recorder, line: str) -> bool:
@@ -69,7 +73,7 @@ def note_header(recorder: Recorder, line: str) -> bool:
         if any(map(is_measurement, names)) or len(names) > 3:
             header.names, header.has_commas = names, "," in line
     elif any(map(is_measurement, names)):
-        recorder.remember(ScoresHeader(names if "|" in line else _ungrouped(line.split())))
+        recorder.remember(ScoresHeader(names if "|" in line else _ungrouped(line.split()), phrases=names))
     return True
 
 
@@ -134,7 +138,10 @@ def add_scores(recorder: Recorder, line: str) -> bool:
     if ScoresHeader.key not in recorder.memo:
         return False
     header, cells = recorder.state(ScoresHeader), _BETWEEN_VALUES.split(line.strip(_EDGES))
-    is_row = len(cells) == len(header.names) and (cells[0].lower() in _OVERALL or "." in cells[0])
+    if len(cells) == len(header.phrases) and any(map(_is_training, header.phrases)):
+        return _add_numbered(recorder, header, cells)
+    is_of_the_model = header.names[0].lower() in _MODELS
+    is_row = len(cells) == len(header.names) and (cells[0].lower() in _OVERALL or "." in cells[0] or is_of_the_model)
     row = _numbers(header.names, cells) if is_row else {}
     header.patience -= 1
     if row or not header.patience:
@@ -143,6 +150,18 @@ def add_scores(recorder: Recorder, line: str) -> bool:
         return False
     place_scores(recorder, row, "val")
     return True
+
+
+def _is_training(name: str) -> bool:
+    return is_loss(name) and "train" in words(name)
+
+
+def _add_numbered(recorder: Recorder, header: ScoresHeader, cells: list[str]) -> bool:
+    """A table that has the training's loss goes on, with a row for each epoch."""
+    row = _numbers(header.phrases, cells)
+    if is_row := len(row) == len(cells):
+        add_unsure(recorder, DEFAULT_STREAM, unsure.BY_ROW, row)
+    return is_row
 
 
 def place_scores(recorder: Recorder, row: Row, stream: str) -> None:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from collectord.formats.console import unsure
 from collectord.formats.console.aligned import add_drawn, note_header
 from collectord.formats.console.batches import add_batch
-from collectord.formats.console.hindsight import BAR_PASSES, BAR_STEPS
+from collectord.formats.console.hindsight import BAR_PASSES, BAR_STEPS, NAMELESS
 from collectord.formats.console.lines import Bar
 from collectord.formats.console.pairs import read_bar_text
 from collectord.formats.console.places import PlacingState, epoch_heading
@@ -45,6 +45,13 @@ class BarState(ParserState):
     lead: int = 0
 
 
+class NamelessBar(ParserState):
+    """The last values of a bar that carries no known measure."""
+
+    key: ClassVar[str] = "nameless_bar"
+    shown: str = ""
+
+
 def add_bar(recorder: Recorder, bar: Bar, axis_name: str | None) -> None:
     """Take what one drawing tells: a table's header or row, the epoch, or values."""
     if not bar.done and BarState.key in recorder.memo and (last := recorder.state(BarState).last):
@@ -62,6 +69,17 @@ def add_bar(recorder: Recorder, bar: Bar, axis_name: str | None) -> None:
                 note_unread(recorder, line, ONE_BATCH, unless_kept=kept)
         elif values and (bar.done or _leads(recorder, values)):
             _follow(recorder, Drawing(bar, epoch, next(iter(values))), values, axis_name)
+        elif not values and bar.done and BarState.key not in recorder.memo and not sure_rows(recorder):
+            _add_nameless(recorder, {field.name: line.row[field.name] for field in line.template.fields})
+
+
+def _add_nameless(recorder: Recorder, values: Row) -> None:
+    """Values of unknown names are counted as they change."""
+    if any(type(value) is float for value in values.values()):
+        state = recorder.state(NamelessBar)
+        if (shown := repr(values)) != state.shown:
+            state.shown = shown
+            add_unsure(recorder, NAMELESS, unsure.BY_ROW, values)
 
 
 def _leads(recorder: Recorder, values: Row) -> bool:

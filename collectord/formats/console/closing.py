@@ -30,6 +30,7 @@ _STOP_HINT = _any_of(
 )
 _END_HINT = _any_of(
     "stop, finish, complet, done, end, over, conclud, succe, time, took, duration, reached, final, best, terminat, "
+    "sav, writ, wrote, export, stored, dumped, plotting, solved, converged, "
     "patience, trained, exiting, find logs, synced, 训练, 訓練, 早停, 提前, 学習, 학습, 훈련, 조기"
 )
 # A line that gives a row may announce the end too, if it has one of these.
@@ -63,6 +64,8 @@ class ClosingState(ParserState):
     heading: int = 0
     # The latest lines that mention a timer or a signal. Kept apart, so that no chatter pushes them out.
     stops: list[NotedLine] = field(default_factory=list)
+    # The same for those that only hint at an end, of which there may be many.
+    hints: list[NotedLine] = field(default_factory=list)
 
 
 class EndLine(NamedTuple):
@@ -116,10 +119,20 @@ def note_closing(recorder: Recorder, line: str) -> None:
         state.stops = _with(state.stops, noted)
     elif _HINT.search(lower):
         state.noted = [*state.noted[1 - _MAX_LINES :], noted]
-    if _END_HINT.search(lower) and end_rule(noted.text) and not line.startswith("+ "):
-        state.ends = _with(state.ends, noted)
-    elif state.ends and state.ends[-1].rows == noted.rows and len(line) < 120 and heading_of(line):
+    if _END_HINT.search(lower) and (rule := end_rule(noted.text)) and not line.startswith("+ "):
+        if rule.weight == "hint":
+            state.hints = _with(state.hints, noted)
+        else:
+            state.ends = _with(state.ends, noted)
+    elif any(ends[-1].rows == noted.rows for ends in (state.ends, state.hints) if ends) and (
+        len(line) < 120 and heading_of(line)
+    ):
         state.heading = state.other_lines
+
+
+def other_lines(recorder: Recorder) -> int:
+    """How many lines `note_closing` has counted."""
+    return recorder.state(ClosingState).other_lines
 
 
 def _with(lines: list[NotedLine], line: NotedLine) -> list[NotedLine]:
@@ -163,15 +176,15 @@ def end_lines(records: Records) -> list[EndLine]:
     if ClosingState.key not in records.memo:
         return []
     state = records.state(ClosingState)
-    found = []
-    for place, line in enumerate(state.ends):
+    found, ends = [], sorted(state.ends + state.hints, key=lambda line: line.other_lines)
+    for place, line in enumerate(ends):
         rule = end_rule(line.text)
         if rule is None or state.other_lines - line.other_lines > _MAX_AFTER_END[rule.weight]:
             continue
         if state.heading > line.other_lines or _sequel(records, line.rows):
             continue
         # Without rows, nothing tells the first of several from the last.
-        others = state.ends[:place] + ([] if records.tables else state.ends[place + 1 :])
+        others = ends[:place] + ([] if records.tables else ends[place + 1 :])
         alike = [other for other in others if wording(other.text) == wording(line.text)]
         later = (other.text for other in state.noted if other.other_lines > line.other_lines)
         is_going_on = any(goes_on(text) and not is_script(text) for text in later)

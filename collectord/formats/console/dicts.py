@@ -34,8 +34,10 @@ _COUNTER = re.compile(
     r"(?<![\w./-])(epoch|global_step|step|iteration|iter)[\s=:\[]{1,12}(\d{1,15})(?![\w.]|[,:]\d)", re.I
 )
 _STUMP = re.compile(r"""\{\s*["']""")
-_NAMED = re.compile(r"""(?<![\w@/])([A-Za-z][\w@/]{0,60}+) ?[:=] ?\{([^{}]{0,2000}+)\}""")
-_PART = re.compile(r"""["'](\w{1,60})["']: ([-+\w.]{1,40})""")
+_NAMED = re.compile(
+    r"""(?<![\w@/])([A-Za-z][\w@/]{0,60}+)(?: (?:metrics|results?|scores?|stats))? ?[:=]? ?\{([^{}]{0,2000}+)\}"""
+)
+_PART = re.compile(r"""["']([\w@/-]{1,60})["']: ([-+\w.]{1,40})""")
 _MAX_GLUED = 8
 _NUMERIC = frozenset({int, float})
 
@@ -82,8 +84,8 @@ def add_dict_line(recorder: Recorder, line: str, axis_name: str | None, numbered
 
 
 def _as_text(line: str) -> str | None:
-    """A line whose measures each have a dict of parts, as in `loss={'a': 1} top1={'b': 2}`, with a name for each."""
-    found = [one for one in _NAMED.finditer(line[:MAX_LENGTH]) if is_measurement(one[1])]
+    """A line with a dict for each measure or phase, as in `loss={'a': 1} top1={'b': 2}`, with a name for each value."""
+    found = [one for one in _NAMED.finditer(line[:MAX_LENGTH]) if is_measurement(one[1]) or _LABEL.match(one[1])]
     if len(found) < 2 or len(found) < line.count("{"):
         return None
     return _NAMED.sub(lambda one: ", ".join(f"{one[1]}_{k}={v}" for k, v in _PART.findall(one[2])), line)

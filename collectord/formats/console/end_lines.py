@@ -44,12 +44,21 @@ _STOPS = word_set("stop stops stopping stopped terminating terminated ending exi
 
 # An early stop is often told in the words of its epoch.
 _POSITIONS = word_set("epoch step iteration iter")
+_TRIES = _POSITIONS | {"episode", "generation"}
 # With one of these, a line only sets or watches the rule for stopping early.
 _WATCHING = word_set("counter count kl 0/0 enabled disabled using reset check")
 _STALE = word_set("improvement improve improved improving patience converged")
 _CAME = word_set("triggered trigger activated reached met at after due because")
 _OTHER_CAUSES = word_set("nan inf user request requested wallclock clock deadline timeout budget memory")
 _AFTER_A_STOP = word_set("best restoring loading saving stop stopping")
+_KEPT = word_set("saved written wrote exported stored dumped")
+_KEEPING = word_set("saving writing exporting plotting save")
+_FINAL = word_set(
+    "final last result results plot plots figure figures curve curves history prediction predictions submission "
+    "report summary"
+)
+_PRODUCTS = _FINAL | word_set("model models weights metrics")
+_ALONG_THE_WAY = word_set("new checkpoint checkpoints ckpt config improved better far initial")
 
 
 class EndRule(NamedTuple):
@@ -204,6 +213,26 @@ def _opens_with_an_end(clause: Clause, line: Sequence[Clause]) -> bool:
     return is_end and is_alone(clause, line[:at]) and ("t",) not in line[at:]
 
 
+def _hands_in(clause: Clause, line: Sequence[Clause]) -> bool:
+    """What a script keeps of its training. A checkpoint, or a better model, it keeps along the way."""
+    said = {word for other in line for word in _split(other)}
+    products = _PRODUCTS if _KEPT.intersection(clause) else _FINAL if _KEEPING.intersection(clause) else ()
+    return not said.isdisjoint(products) and said.isdisjoint(_ALONG_THE_WAY)
+
+
+def _tests_the_best(clause: Clause, line: Sequence[Clause]) -> bool:
+    said = set(_split(clause))
+    is_model = bool(said & {"best", "final", "trained"} and said & {"model", "checkpoint", "weights", "agent"})
+    is_used = bool(said & {"test", "testing", "evaluating", "evaluation", "loading", "loaded", "restoring", "returns"})
+    return is_model and is_used and not any(_KEPT.intersection(other) for other in line)
+
+
+def _is_solved(clause: Clause, line: Sequence[Clause]) -> bool:
+    core = [word for word in clause if word not in _PADDING | _TRAINING | {"environment", "task"}]
+    is_told = core[1:2] in (["at"], ["after"], ["in"]) or (len(core) == 1 and clause is line[-1])
+    return is_told and core[0] in ("solved", "converged") and is_alone(clause, line[: line.index(clause)])
+
+
 def _exits_well(clause: Clause, line: Sequence[Clause]) -> bool:
     """Any other exit code is read with the run's errors."""
     return (
@@ -239,6 +268,9 @@ RULES = (
     EndRule("training stops", "hint", "Stopping training due to num_updates: 9 >= max_update: 9", _training_stops),
     EndRule("a summary", "hint", "Best epoch: 3. Loading it for the test.", _sums_up),
     EndRule("the time at the end", "hint", "Completed after 0:10:03", _gives_the_time),
+    EndRule("it hands in its results", "hint", "Plots saved to out/curves.png", _hands_in),
+    EndRule("it tests the best model", "hint", "Loading the best model for testing", _tests_the_best),
+    EndRule("its task is solved", "report", "Environment solved in 412 episodes!", _is_solved),
     EndRule("it opens with an end", "hint", "Finished. See results.csv", _opens_with_an_end),
 )
 
@@ -282,7 +314,8 @@ def _end_rule(text: str) -> EndRule | None:
         return None if names_part(line, but=_POSITIONS) else rule
     told = [*line[: at + 1], *(other[:1] for other in line[at + 1 : at + 2] if rule.fits is not _best_is_named)]
     is_fraction = any("%" in other or "0/0" in other for other in told[at:]) or ("0", "%") in line[at : at + 2]
-    if (is_fraction and rule.fits not in (_sums_up, _is_final_test)) or names_part(told):
+    is_score = rule.fits in (_sums_up, _is_final_test, _tests_the_best) or "best" in line[at]
+    if (is_fraction and not is_score) or names_part(told, but=_TRIES if rule.fits is _is_solved else frozenset()):
         return None
     return None if any(_NOT_YET.intersection(_before_its_cause(other)) for other in told) else rule
 

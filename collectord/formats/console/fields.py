@@ -12,7 +12,7 @@ from collectord.series.names import is_loss, is_measurement, measures_in
 # A source file with its line number, a countdown, and a log level.
 _NEVER_A_NAME = re.compile(r"\.(?:py|cc|cpp|cu|lua)$|^eta$|^[A-Z]{4,8}$")
 # A source file, and an entry of a config.
-_NO_MEASURE = re.compile(r"\.py$|^(?:cfg|config|args|opt|hparams)\.")
+NO_MEASURE = re.compile(r"\.py$|^(?:cfg|config|args|opt|hparams)\.")
 _NEAR = 200
 _TWIN_DISTANCE = 16
 _CELL_NAME = re.compile(r"[A-Za-z][\w()/ -]*")
@@ -33,6 +33,8 @@ class Field(NamedTuple):
     phase: str | None = None
     # A cell's name is whole, and takes nothing from the words around it.
     is_cell: bool = False
+    # Whether no rule here names it. See `gleaning`.
+    is_gleaned: bool = False
 
 
 def _word(tokens: Tokens, found: Match) -> str | None:
@@ -206,13 +208,13 @@ def _listed(tokens: Tokens) -> Iterator[list[Field]]:
     """Some names and then as many values, as in `loss, acc: 0.4, 0.9` and `[avg loss, loss] = [0.5, 0.4]`."""
     for at, token in enumerate(tokens):
         if "SIGN" in token.tags and (found := _LIST.match(tokens, at)):
-            values = _values_from(tokens, found.places["first"])
+            values = values_from(tokens, found.places["first"])
             start, names = _names_before(tokens, at - ("CLOSE" in tokens[at - 1].tags), len(values))
             if len(set(names)) == len(values) > 1 and any(map(is_measurement, names)):
                 yield [Field(n, tokens[v].number, None, start, v + 1) for n, v in zip(names, values, strict=True)]
 
 
-def _values_from(tokens: Tokens, first: int) -> list[int]:
+def values_from(tokens: Tokens, first: int) -> list[int]:
     """The places of the values in a list."""
     values = [first]
     while _NEXT_VALUE.match(tokens, values[-1] + 1) and len(values) < _MOST_LISTED:
@@ -244,7 +246,7 @@ def _at_each_cutoff(tokens: Tokens) -> list[Field]:
     """As in `recall=[0.1, 0.2], ndcg=[0.3, 0.4]`. Outside the ranking of items, such a list is of classes."""
     fields = []
     for found in filter(None, (_CUTOFFS.match(tokens, at) for at, t in enumerate(tokens) if "MEASURE" in t.tags)):
-        name, values = tokens[found.start].text, _values_from(tokens, found.places["first"])
+        name, values = tokens[found.start].text, values_from(tokens, found.places["first"])
         fields += [Field(f"{name}[{n}]", tokens[at].number, None, found.start, at + 1) for n, at in enumerate(values)]
     return fields if any(measures_in(field.name) & _OF_RANKING for field in fields) else []
 
@@ -258,7 +260,7 @@ def _by_phase(tokens: Tokens) -> list[Field]:
         elif found := _BARE_PHASE.match(tokens, at):
             phase = _lower(tokens[at])
             field = Field(phase + measure, tokens[at + 1].number, None, at, found.end, has_sign=False, phase=phase)
-            if _ends_cleanly(field, tokens):
+            if ends_cleanly(field, tokens):
                 fields.append(field)
     # After a value's own name, as in `loss on train 0.4`, the phase is a part of that.
     return fields if measure or not any("MEASURE" in tokens[field.start - 1].tags for field in fields) else []
@@ -290,8 +292,8 @@ def _field(rule: FieldRule, found: Match, tokens: Tokens) -> Field | None:
         return field._replace(is_cell=True)
     phase = next(filter(None, map(phase_of, tokens[found.start + 1 : at])), None)
     field = field._replace(has_sign="sign" in found.places, phase=phase if rule.naming is _described else None)
-    field = _qualified(field, tokens[found.start - 1]) if tokens[found.start].gap else field
-    is_sound = _ends_cleanly(field, tokens) and not _is_label(field, tokens) and _is_name(field, tokens)
+    field = qualified(field, tokens[found.start - 1]) if tokens[found.start].gap else field
+    is_sound = ends_cleanly(field, tokens) and not _is_label(field, tokens) and _is_name(field, tokens)
     return field if is_sound else None
 
 
@@ -305,7 +307,7 @@ def phase_of(token: Token) -> str | None:
     return PHASE_OF_VERB.get(_lower(token), _lower(token)) if is_phase else None
 
 
-def _qualified(field: Field, before: Token) -> Field:
+def qualified(field: Field, before: Token) -> Field:
     """`Val loss` and `avg loss` are one name each."""
     if "PHASE" in before.tags:
         return field._replace(start=field.start - 1, phase=_lower(before))
@@ -314,10 +316,10 @@ def _qualified(field: Field, before: Token) -> Field:
     return field
 
 
-def _ends_cleanly(field: Field, tokens: Tokens) -> bool:
+def ends_cleanly(field: Field, tokens: Tokens) -> bool:
     """`0,41`, `1m 3s` and `12M` are other numbers than they begin with. In `max_mem: 1234M` it is a unit."""
     after = tokens[field.end]
-    if after.gap or not _CLOSERS.isdisjoint(after.tags):
+    if after.gap or not _CLOSERS.isdisjoint(after.tags) or ("MARK" in after.tags and len(after.text) > 2):
         return True
     if "QUOTE" in after.tags:
         return tokens[field.end - 2].text == after.text
@@ -353,7 +355,7 @@ def _is_in_both_phases(field: Field, tokens: Tokens) -> bool:
 def _is_name(field: Field, tokens: Tokens) -> bool:
     """Any word is a name before a sign. Without one, it must be a known name, or stand alone between bars."""
     if is_measurement(field.name):
-        return not _NO_MEASURE.search(field.name) and (field.has_sign or field.name.lower() != "top")
+        return not NO_MEASURE.search(field.name) and (field.has_sign or field.name.lower() != "top")
     if field.name.lower() in ("batch", "step", "iter", "iteration", "epoch") and "per" in tokens[field.start - 1].tags:
         return False
     before, word, _, after = tokens[field.end - 3 : field.end + 1]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from collectord.formats.console.sentences import Sentence
 from collectord.formats.console.templates import Template
-from collectord.formats.console.templating import message_of
+from collectord.formats.console.tokens import message_of
 from collectord.series.names import is_held_out
 from collectord.series.streams import unit_of
 
@@ -59,3 +59,17 @@ def as_phase(sentence: Sentence) -> Template | None:
         return None
     is_title = "OUTCOME" in sentence.tags or "SIGN" in after[0].tags
     return Template("phase", label=sentence.phase or "train", variant=sentence.variant, is_outcome=is_title)
+
+
+def as_caption(sentence: Sentence) -> Template | None:
+    """`Test accuracy:`, for a value that stands alone on the next line."""
+    if sentence.fields or sentence.counters:
+        return None
+    end = len(sentence.tokens) - 1 - ("SIGN" in sentence.tokens[-2].tags)
+    words = message_of(sentence.tokens[:end])
+    if not words or words[-1] is not sentence.tokens[end - 1] or "MEASURE" not in words[-1].tags:
+        return None
+    if any(word.tags.isdisjoint(("PHASE", "OVERALL")) for word in words[:-1]):
+        return None
+    name = "_".join([*(word.text.lower() for word in words[:-1]), words[-1].text])
+    return Template("caption", subject=name)

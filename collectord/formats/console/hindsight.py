@@ -1,5 +1,6 @@
 """Taking back the placings that only the rest of the log could show to be wrong, or needless."""
 
+from itertools import pairwise
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -9,10 +10,10 @@ from collectord.formats.console.places import BORROWED_EPOCH, BORROWED_STEP, Pla
 from collectord.formats.console.running import running_means
 from collectord.formats.console.templates import STARRED
 from collectord.formats.console.unsure import UnsureRows, plain_name
-from collectord.series.columns import stacked
-from collectord.series.names import DEFAULT_STREAM, is_held_out, is_measurement, measures_in, words
+from collectord.series.columns import Cells, stacked
+from collectord.series.names import DEFAULT_STREAM, is_bookkeeping, is_held_out, is_measurement, measures_in, words
 from collectord.series.records import ParserState, Records, Row, Table
-from collectord.series.scans import is_rising
+from collectord.series.scans import count_of, first_floats, is_rising
 from collectord.series.streams import AFTER_STEP, Stream, unit_of
 
 # The streams of a progress bar: a row for each step of its first pass, and a row for each pass.
@@ -22,12 +23,15 @@ BAR_STEPS, BAR_PASSES = "bar_steps", "bar"
 COUNTED = "counted_"
 # And those of the streams of values under unknown names, which count only in a log with no known held-out measure.
 UNKNOWN = "unknown_"
+# And those of lines and bars in which no name is known. The name of a line's count follows.
+NAMELESS = "nameless_"
 # The stream of the new best values that lines announce without a position.
 IMPROVEMENTS = "improvements"
 
 # No column of a log has this name.
 _ORDER = "\0"
 _MAX_IN_CONFIG = 20
+_FEW_ROWS = 3
 # Fewer match a count by chance, and the output of more would not have fitted a buffer.
 _FEW_PASSES, _MOST_PASSES = 4, 1000
 
@@ -87,20 +91,34 @@ def _with_last_resorts(records: Records) -> Records:
     tables = {name: table for name, table in records.tables.items() if not table.axis.is_last_resort}
     spare = {name: table for name, table in records.tables.items() if table.axis.is_last_resort}
     covered = _covered(tables)
-    kept = _join_first_evaluation(tables, spare)
+    kept = _join_first_evaluation(tables, spare) + _join_first_unsure(spare)
     first_row = min((table.order[0] for table in tables.values()), default=0)
     # A few lines before the training are of its config.
     spare = {name: t for name, t in spare.items() if t.order[-1] > first_row or len(t.order) > _MAX_IN_CONFIG}
     planned = dict(records.facts.planned)
-    for name, table in _spread_over_passes(_without_second_view(_without_improvements(spare, tables))).items():
-        if name not in kept and (useful := _useful(plain_name(name), _without_batches(records, name, table), covered)):
-            tables[_free_name(plain_name(name), table, tables)] = useful
-            kept.append(name)
-            if total := records.state(UnsureRows).planned.get(table.axis.unit):
-                planned.setdefault(table.axis.unit, total)
+    offered = _spread_over_passes(_without_second_view(_without_improvements(spare, tables)))
+    # The first to come takes the plain name.
+    names = sorted((name for name in offered if name not in kept), key=lambda name: _is_guess(name, offered[name]))
+    offered = {name: _without_batches(records, name, offered[name]) for name in names}
+    useful = {name: found for name, t in offered.items() if (found := _useful(plain_name(name), t, covered))}
+    if "val" in _covered({plain_name(name): t for name, t in useful.items() if not _is_guess(name, t)}):
+        useful = {name: table for name, table in useful.items() if not plain_name(name).startswith(UNKNOWN)}
+    if not covered and not useful:
+        useful = _at_one_position(offered) or ({} if tables else _nameless(offered))
+    for name, table in useful.items():
+        if plain_name(name).startswith((COUNTED, IMPROVEMENTS)):
+            table = Table(replace(table.axis, is_guess=True), table.columns, table.order)
+        tables[_free_name(plain_name(name), table, tables)] = table
+        kept.append(name)
+        if total := records.state(UnsureRows).planned.get(table.axis.unit):
+            planned.setdefault(table.axis.unit, total)
     memo = {**records.memo, _Kept.key: _Kept(tuple(kept))}
     results = _closing_test(records, {name: t for name, t in spare.items() if name not in kept}) | records.facts.results
     return replace(records, tables=tables, memo=memo, facts=replace(records.facts, planned=planned, results=results))
+
+
+def _is_guess(name: str, table: Table) -> bool:
+    return table.axis.is_guess or plain_name(name).startswith(UNKNOWN)
 
 
 def _closing_test(records: Records, spare: Tables) -> Row:
@@ -186,15 +204,59 @@ def _useful(name: str, table: Table, covered: dict[str, set[str]]) -> Table | No
     }
     stream = Stream(table.axis, columns)
     is_wanted = name.startswith(UNKNOWN) and "val" not in covered
-    for column in columns.keys() - {"epoch"} if is_wanted else filter(is_measurement, columns):
-        positions = stream.points(column).positions
-        if positions and (table.axis.repeats == "replace" or positions[0] != positions[-1]):
+    for column in columns.keys() - {table.axis.column} if is_wanted else filter(_may_be_score, columns):
+        points = stream.points(column)
+        is_series = points and points.positions[0] != points.positions[-1] and not _is_setting(points.values)
+        if is_series or (points and table.axis.repeats == "replace"):
             return Table(table.axis, columns, table.order)
     return None
 
 
+def _may_be_score(column: str) -> bool:
+    return is_measurement(column) or column.lower() in ("val", "valid", "validation", "dev", "test")
+
+
+def _is_setting(values: Cells) -> bool:
+    """A config that is printed again gives the same whole number each time."""
+    return type(values[0]) is int and values[0] != 0 and count_of(values, values[0]) == len(values)
+
+
+def _has_changed(cells: Cells) -> bool:
+    """Whether it has several values with fractions, and not all the same."""
+    first = first_floats(cells, _MAX_IN_CONFIG)
+    return len(first) >= _FEW_ROWS and len(set(first)) > 1
+
+
+def _at_one_position(spare: Tables) -> Tables:
+    """In a log that never gets past its first epoch or step, the rows are counted."""
+    return {
+        name: Table(unsure.BY_ROW, {**table.columns, "row": [*range(1, len(table.order) + 1)]}, table.order)
+        for name, table in spare.items()
+        if table.axis.repeats == "keep" and not _has_moved(table)
+        if any(is_measurement(column) and _has_changed(cells) for column, cells in table.columns.items())
+    }
+
+
+def _nameless(spare: Tables) -> Tables:
+    """In a log with no known measure, the longest series of changing values. A line's own count must rise."""
+    series = [
+        name
+        for name, table in spare.items()
+        if _has_moved(table) and (plain_name(name).startswith(NAMELESS) or table.axis != unsure.BY_ROW)
+        if (count := table.columns.get(plain_name(name).removeprefix(NAMELESS))) is None or _mostly_rises(count)
+        if any(_has_changed(cells) and not is_bookkeeping(column) for column, cells in table.columns.items())
+    ]
+    return {name: spare[name] for name in sorted(series, key=lambda name: len(spare[name].order))[-1:]}
+
+
+def _mostly_rises(counts: Cells) -> bool:
+    first = [count for count in counts[:_MAX_IN_CONFIG] if count is not None]
+    return 4 * sum(later > earlier for earlier, later in pairwise(first)) >= 3 * (len(first) - 1) > 0
+
+
 def _free_name(name: str, table: Table, taken: Tables) -> str:
-    name = DEFAULT_STREAM if name in (BAR_STEPS, BAR_PASSES) else name.removeprefix(unsure.LAST_BATCH)
+    is_unnamed = name in (BAR_STEPS, BAR_PASSES) or name.startswith(NAMELESS)
+    name = DEFAULT_STREAM if is_unnamed else name.removeprefix(unsure.LAST_BATCH)
     name = name.removeprefix(COUNTED).removeprefix(UNKNOWN)
     while name in taken:
         name = f"{name}_{table.axis.column}"
@@ -219,6 +281,21 @@ def _join_first_evaluation(tables: Tables, spare: Tables) -> list[str]:
                 columns = stacked(zip(parts, (1, len(later.order)), strict=True))
                 tables[later_name] = Table(later.axis, columns, columns.pop(_ORDER))
                 joined.append(name)
+    return joined
+
+
+def _join_first_unsure(spare: Tables) -> list[str]:
+    """The same among the last resorts, where no step had been logged yet."""
+    joined = []
+    for name, early in spare.items():
+        later_name = unsure.stream_name(plain_name(name), unsure.PAST_STEP)
+        later = spare.get(later_name) if early.axis == unsure.BY_ROW and early.columns["row"][-1] == 1 else None
+        if later and early.order[-1] < later.order[0] and early.columns.keys() - later.columns.keys() == {"row"}:
+            first = {column: cells for column, cells in early.columns.items() if column != "row"}
+            first |= {AFTER_STEP: [0] * len(early.order), _ORDER: early.order}
+            columns = stacked([(first, len(early.order)), ({**later.columns, _ORDER: later.order}, len(later.order))])
+            spare[later_name] = Table(later.axis, columns, columns.pop(_ORDER))
+            joined.append(name)
     return joined
 
 

@@ -3,11 +3,13 @@
 from functools import lru_cache
 
 from collectord.formats.console import unsure
-from collectord.formats.console.closing import note_closing
-from collectord.formats.console.hindsight import UNKNOWN, as_results
+from collectord.formats.console.closing import note_closing, other_lines
+from collectord.formats.console.fractions import note_fraction
+from collectord.formats.console.hindsight import NAMELESS, UNKNOWN, as_results
 from collectord.formats.console.places import (
     BORROWED_EPOCH,
     BORROWED_STEP,
+    Caption,
     PhaseHeading,
     PlacingState,
     epoch_heading,
@@ -18,7 +20,7 @@ from collectord.formats.console.templates import NO_POSITION, ONE_BATCH, STARRED
 from collectord.formats.console.unread import note_unread
 from collectord.formats.console.unsure import add_unsure, latest_sure, sure_rows
 from collectord.formats.rows import axis_along, note_plan
-from collectord.series.names import DEFAULT_STREAM, is_held_out, words
+from collectord.series.names import DEFAULT_STREAM, is_held_out, is_measurement, words
 from collectord.series.records import Recorder
 from collectord.series.streams import AFTER_STEP, Axis, Position
 
@@ -94,6 +96,40 @@ def place_unknown(recorder: Recorder, line: Line) -> bool:
     if phase and phase.epoch is not None:
         add_unsure(recorder, UNKNOWN + phase.label, unsure.IN_EPOCH, {"epoch": phase.epoch, **line.row})
     return False
+
+
+def place_unknown_score(recorder: Recorder, line: Line) -> bool:
+    """Record held-out values of unknown names as a last resort."""
+    axis, at = _likely_place(recorder, line.template)
+    add_unsure(recorder, UNKNOWN + line.template.stream, axis, {axis.column: at, **line.row})
+    note_closing(recorder, line.text)
+    return False
+
+
+def place_counted(recorder: Recorder, line: Line) -> bool:
+    """Record values of unknown names as a last resort, until the log has better ones."""
+    if not sure_rows(recorder):
+        add_unsure(recorder, f"{NAMELESS}{line.template.first_name}", unsure.BY_ROW, line.row)
+        note_closing(recorder, line.text)
+    return False
+
+
+def note_caption(recorder: Recorder, line: Line) -> bool:
+    """Remember a name, in case the next line is its value."""
+    recorder.remember(Caption(line.template.subject, (recorder.records.count, other_lines(recorder))))
+    return False
+
+
+def place_bare(recorder: Recorder, line: Line) -> bool:
+    """Record a value alone as a last resort, if the line just before has named it."""
+    caption = recorder.state(Caption) if Caption.key in recorder.memo else None
+    if caption is None or caption.place != (recorder.records.count, other_lines(recorder) - 1):
+        return False
+    if not is_measurement(caption.name):
+        recorder.forget(PhaseHeading)
+    fields = (line.template.fields[0]._replace(name=caption.name),)
+    template = Template("loose", fields=fields, has_phase=is_held_out(caption.name), is_doubtful=True)
+    return place_loose(recorder, Line(line.text, template, {caption.name: line.row["value"]}, {}))
 
 
 def _with(names: tuple[str, ...], name: str) -> tuple[str, ...]:
@@ -183,5 +219,6 @@ def _likely_place(recorder: Recorder, template: Template) -> tuple[Axis, Positio
 
 def _add_unsure(recorder: Recorder, line: Line, stream: str, axis: Axis, at: Position | None) -> None:
     name = add_unsure(recorder, stream, axis, {axis.column: at, **line.row})
+    note_fraction(recorder, line.text)
     note_unread(recorder, line, NO_POSITION, unless_kept=name)
     note_closing(recorder, line.text)

@@ -8,31 +8,36 @@ from typing import NamedTuple
 
 from collectord.formats.console.counters import Count
 from collectord.formats.console.fields import Field, phase_of
-from collectord.formats.console.headings import as_bare_mention, as_heading, as_mention, as_phase
+from collectord.formats.console.headings import as_bare_mention, as_caption, as_heading, as_mention, as_phase
 from collectord.formats.console.patterns import Pattern, PhraseTable
-from collectord.formats.console.sentences import Sentence, parse
+from collectord.formats.console.sentences import Sentence, parse, with_gleaned
 from collectord.formats.console.templates import ONE_BATCH, ONE_ITEM, Template
 from collectord.formats.console.templating import (
     DASHED_NAME,
     NO_SUBJECT,
     REASONS,
     REDRAWN,
-    message_of,
     refused,
     subject_in,
     with_values,
 )
-from collectord.formats.console.tokens import DECIMAL, WHOLE, word_tags
+from collectord.formats.console.tokens import DECIMAL, WHOLE, message_of, word_tags
 from collectord.formats.console.unplaced import (
+    as_bare_value,
     as_batch,
+    as_counted,
+    as_darknet,
     as_gauge,
     as_item,
     as_loose,
     as_no_measure,
+    as_numbered,
     as_prose,
     as_record,
     as_redrawn,
     as_unknown,
+    as_unknown_score,
+    as_warned,
 )
 from collectord.formats.console.vocabulary import classes_of
 from collectord.formats.rows import axis_along
@@ -94,8 +99,24 @@ _ONE_CLASS = Pattern("class|category WHOLE")
 _BATCH_CELL = Pattern("BAR FRACTION BAR")
 _LONE = re.compile(f"[:=] *(?:{DECIMAL} *%?|{WHOLE} *%)\\s*$")
 _PHASES = frozenset({"PHASE", "PHASE_VERB"})
+_TITLES = _PHASES | {"MEASURE"}
+_PLACED = "values with a position"
+_OPEN_TO_MORE = ("row", "loose", "refused", "mention", "unknown score")
+_MAX_PREFIX = 200
+_BARE_VALUE = re.compile(f"(?:^|[]:|-] +){DECIMAL} *%? *$")
+_COUNT_THEN_VALUE = re.compile(f"{WHOLE}[^{DECIMAL}]{{0,100}}+(?<=[:= ]){DECIMAL}")
 # Most lines have none of these, and are then not taken apart.
-_TELLING = _PHASES | {"MEASURE", "COUNTER", "RARE_COUNTER", "GAUGE", "grad", "LENGTH", "SETTING", "logging_writer.py"}
+_TELLING = _PHASES | {
+    "MEASURE",
+    "COUNTER",
+    "RARE_COUNTER",
+    "GAUGE",
+    "grad",
+    "rate",
+    "LENGTH",
+    "SETTING",
+    "logging_writer.py",
+}
 
 
 def _aside(sentence: Sentence) -> Template | None:
@@ -151,7 +172,7 @@ def _plan(sentence: Sentence) -> Template | None:
         if tokens[found.end].tags.isdisjoint(("per", "/", "k", "m")) and "warmup" not in tokens[found.start - 1].tags
     ]
     is_row = any(counter.outer.name not in ("steps", "iters", "epochs", "batch") for counter in sentence.counters)
-    return Template("plan", tuple(counts)) if counts and not is_row else None
+    return Template("plan", tuple(counts)) if counts and not is_row and "OVER" not in sentence.tags else None
 
 
 def _announcement(sentence: Sentence) -> Template | None:
@@ -265,7 +286,9 @@ class LineRule(NamedTuple):
 
 LINE_RULES = (
     LineRule("a row as an aside", _aside, "WARNING:root:Epoch 3 val_loss 0.4"),
+    LineRule("values as a warning", as_warned, "WARNING:root:Loss: 0.4"),
     LineRule("an improvement with no epoch", _unplaced_improvement, "Validation loss decreased (0.4 --> 0.3)"),
+    LineRule("a step of Darknet", as_darknet, " 3: 0.4, 0.5 avg, 0.001 rate, 3.1 seconds"),
     LineRule("source code", _code, "log_metrics(step=0, loss=1.0)"),
     LineRule("an unfinished bar", _unfinished, "1/5 [=>...] - ETA: 1s - loss: 0.9"),
     LineRule("a rounded position", _rounded, "step:12K loss:0.4"),
@@ -276,18 +299,23 @@ LINE_RULES = (
     LineRule("a heading", as_heading, "---- Epoch 3/10 ----"),
     LineRule("a mention of an epoch", as_mention, "Epoch 3 took a while"),
     LineRule("a phase alone", as_phase, "Validation results:"),
+    LineRule("a measure alone", as_caption, "Test accuracy:"),
+    LineRule("a value alone", as_bare_value, "0.93"),
     LineRule("no values", _no_values, "* Prec@1 02 60.5"),
     LineRule("settings", _settings, "mesh: tp=2, ep=1"),
     LineRule("an evaluation that counts its batches", _evaluation, "Iter(val) [500/500] mIoU: 0.4"),
-    LineRule("values with a position", _row, "step 200: val loss 3.3"),
+    LineRule(_PLACED, _row, "step 200: val loss 3.3"),
     LineRule("a gauge below a step", as_gauge, "  grad norm: 0.4"),
     LineRule("a value of an unknown name", as_unknown, "ave: 87.35"),
+    LineRule("a held-out value of an unknown name", as_unknown_score, "Dev rsum: 0.4, medr: 2.5"),
+    LineRule("unknown values after a count", as_counted, "cycle=3 utility=0.4"),
     LineRule("no measurement", as_no_measure, "workers: 4"),
     LineRule("a line that is redrawn", as_redrawn, "5/5 [=====] - 1s - loss: 0.4"),
     LineRule("a record so far", as_record, "Max accuracy: 80%"),
     LineRule("one batch of an evaluation", as_batch, "Test: [3/20] Loss 0.4 (0.5)"),
     LineRule("one item of an evaluation", as_item, "Sample: 7, validation mIoU: 0.4"),
     LineRule("values without a position", as_loose, "Val loss: 0.4"),
+    LineRule("values after a count of an unknown name", as_numbered, "Game 3 score 0.4"),
     LineRule("values in a sentence", as_prose, "We then found that the accuracy is 0.5"),
 )
 
@@ -298,10 +326,35 @@ def understand(skeleton: str, axis_name: str | None, in_bar: bool = False) -> Te
     tags = word_tags(skeleton)
     has_number = WHOLE in skeleton or DECIMAL in skeleton
     may_be_row = has_number and (axis_name or "[" in skeleton[:1] or (len(skeleton) < 100 and _LONE.search(skeleton)))
-    if tags.isdisjoint(_TELLING if has_number else _PHASES) and not may_be_row:
+    if DECIMAL in skeleton and not may_be_row:
+        is_bare = len(skeleton) < 100 and _BARE_VALUE.search(skeleton)
+        may_be_row = in_bar or is_bare or _COUNT_THEN_VALUE.search(skeleton[:_MAX_PREFIX])
+    if tags.isdisjoint(_TELLING if has_number else _TITLES) and not may_be_row:
         return None
     sentence = parse(skeleton, axis_name)
     if in_bar:
-        return with_values("loose", sentence) if sentence.counters or sentence.measures else None
-    rule, template = next((rule, template) for rule in LINE_RULES if (template := rule.read(sentence)))
-    return None if template.kind == "refused" and not template.reason else template._replace(rule=rule.name)
+        return with_values("loose", sentence) if sentence.counters or sentence.fields else None
+    template = _by_rules(sentence)
+    if template.kind in _OPEN_TO_MORE and (fuller := with_gleaned(sentence)):
+        template = _with_gleaned(template, fuller)
+    return None if template.kind == "refused" and not template.reason else template
+
+
+def _by_rules(sentence: Sentence) -> Template:
+    return next(found._replace(rule=rule.name) for rule in LINE_RULES if (found := rule.read(sentence)))
+
+
+def _with_gleaned(template: Template, fuller: Sentence) -> Template:
+    """Gleaned values join a row and leave it as it is. A line that has no others is a last resort."""
+    if template.kind in ("row", "loose"):
+        names = {field.name for field in template.fields}
+        more = (field for field in fuller.fields if field.is_gleaned and field.name not in names)
+        return template._replace(fields=(*template.fields, *more))
+    second = _by_rules(fuller)
+    if second.kind in ("loose", "unknown score"):
+        return second._replace(is_doubtful=True)
+    is_placed = second.rule == _PLACED and second.reason not in (ONE_BATCH, ONE_ITEM)
+    if is_placed and (axis := fuller.shape.axis):
+        counts = sorted(fuller.counts, key=lambda count: count.name != (axis.outer or axis.column))
+        return with_values("gleaned", fuller)._replace(counts=tuple(counts), names_epoch=template.kind == "mention")
+    return template

@@ -44,6 +44,15 @@ class PhaseHeading(ParserState):
     is_of_a_batch: bool = False
 
 
+class Caption(ParserState):
+    """The last line that named a measure or a held-out phase alone."""
+
+    key: ClassVar[str] = "caption"
+    name: str = ""
+    # How many rows and other lines came before it.
+    place: tuple[int, int] = (0, 0)
+
+
 class StepHeading(Struct, array_like=True):
     """A step that was named alone, for the lines below it."""
 

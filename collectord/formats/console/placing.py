@@ -4,8 +4,17 @@ from collections.abc import Callable
 
 from collectord.documents.limits import TORN
 from collectord.formats.console.batches import place_batch, place_item, place_last_batch
+from collectord.formats.console.closing import note_closing
 from collectord.formats.console.hindsight import IMPROVEMENTS, as_results
-from collectord.formats.console.loose import place_gauge, place_loose, place_unknown
+from collectord.formats.console.loose import (
+    note_caption,
+    place_bare,
+    place_counted,
+    place_gauge,
+    place_loose,
+    place_unknown,
+    place_unknown_score,
+)
 from collectord.formats.console.places import (
     BORROWED_EPOCH,
     EpochHeading,
@@ -21,7 +30,7 @@ from collectord.formats.console.subjects import contradicts_last_row, set_apart
 from collectord.formats.console.templates import NO_POSITION, ONE_BATCH, Kind, Line, Template
 from collectord.formats.console.templating import REASONS
 from collectord.formats.console.unread import note_unread
-from collectord.formats.console.unsure import AT_STEP, BY_ROW, IN_EPOCH, add_unsure, sure_rows
+from collectord.formats.console.unsure import AT_STEP, BY_ROW, IN_EPOCH, add_unsure, inferred_axis, sure_rows
 from collectord.formats.rows import axis_along, note_plan
 from collectord.series.names import is_held_out, is_loss, is_measurement
 from collectord.series.records import Recorder
@@ -129,6 +138,7 @@ def _phase(recorder: Recorder, line: Line) -> bool:
     if not is_held_out(template.stream):
         recorder.forget(PhaseHeading)
         return False
+    note_caption(recorder, line._replace(template=template._replace(subject=template.stream)))
     epoch = next((at for name, at in line.row.items() if unit_of(name) == "epoch"), None)
     recorder.remember(PhaseHeading(template.stream, template.is_outcome, epoch))
     if epoch is not None:
@@ -182,6 +192,18 @@ def _aside(recorder: Recorder, line: Line) -> bool:
     return True
 
 
+def _gleaned(recorder: Recorder, line: Line) -> bool:
+    name = line.template.counts[0].name
+    if line.template.names_epoch:
+        _name_epoch(recorder, line.row[name])
+    axis = inferred_axis(name)
+    kept = add_unsure(recorder, line.template.stream, axis, {axis.column: line.row.pop(name), **line.row})
+    if any(map(is_measurement, line.row)):
+        note_unread(recorder, line, "it is not clear which number is the value", unless_kept=kept)
+    note_closing(recorder, line.text)
+    return False
+
+
 def _improvement(recorder: Recorder, line: Line) -> bool:
     name = add_unsure(recorder, IMPROVEMENTS, BY_ROW, line.row)
     return note_unread(recorder, line, REASONS["RECORD"], unless_kept=name)
@@ -219,6 +241,11 @@ _PLACERS: dict[Kind, Callable[[Recorder, Line], bool]] = {
     "improvement": _improvement,
     "gauge": place_gauge,
     "unknown": place_unknown,
+    "unknown score": place_unknown_score,
+    "gleaned": _gleaned,
+    "counted": place_counted,
+    "caption": note_caption,
+    "bare": place_bare,
     "settings": note_settings,
     "plan": note_stated_plan,
     "refused": _refused,

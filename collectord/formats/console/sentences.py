@@ -10,6 +10,7 @@ from itertools import dropwhile
 
 from collectord.formats.console.counters import Count, Counter, count_of, take_counters
 from collectord.formats.console.fields import Field, fields_in, phase_of
+from collectord.formats.console.gleaning import gleaned
 from collectord.formats.console.patterns import Pattern
 from collectord.formats.console.tokens import START, WHOLE, Tokens, tags_in, tokenize
 from collectord.formats.console.vocabulary import ANNOUNCING, classes_of
@@ -120,12 +121,28 @@ class Sentence:
 
 
 def parse(skeleton: str, axis_name: str | None) -> Sentence:
-    """Take a line apart. Of a torn line with a whole one glued on, only the whole one counts."""
+    """Take a line apart."""
     raw_tokens = tokenize(skeleton)
     tokens, counters = take_counters(raw_tokens, axis_name)
-    fields = fields_in(tokens)
+    return _sentence(raw_tokens, tokens, counters, fields_in(tokens), axis_name)
+
+
+def with_gleaned(sentence: Sentence) -> Sentence | None:
+    """The line with its gleaned values too, if it has any."""
+    tokens = sentence.tokens
+    if sentence.after_torn or not (more := gleaned(tokens, sentence.fields)):
+        return None
+    taken = {field.value for field in more}
+    fields = sorted([*more, *(f for f in fields_in(tokens) if f.value not in taken)], key=lambda field: field.value)
+    return _sentence(sentence.raw_tokens, tokens, sentence.counters, fields, sentence.axis_name)
+
+
+def _sentence(
+    raw_tokens: Tokens, tokens: Tokens, counters: list[Counter], fields: list[Field], axis_name: str | None
+) -> Sentence:
+    """Of a torn line with a whole one glued on, only the whole one counts."""
     if start := _start_of_last_record(tokens, counters, fields):
-        tokens = [START] * start + tokens[start:]
+        tokens = [*[START] * start, *tokens[start:]]
         counters = [counter for counter in counters if counter.place >= start]
         fields = [field for field in fields if field.start >= start]
     counters = [c for c in counters if c is counters[0] or "SO_FAR" not in tokens[c.place - 1].tags]

@@ -31,6 +31,11 @@ Kind = Literal[
     "improvement",  # a new best value, with no position
     "gauge",  # an indented value that measures nothing, as `lr: 0.1`
     "unknown",  # a value of an unknown name, alone on its line
+    "unknown score",  # held-out values of unknown names
+    "gleaned",  # values with a position, none of which has a plain name
+    "counted",  # values of unknown names, after a count of an unknown name
+    "caption",  # a measure alone, for the value on the next line
+    "bare",  # a value alone
     "settings",  # parameters
     "plan",  # how long the run will be
     "refused",  # looks like values, and is none
@@ -59,6 +64,8 @@ class Template(NamedTuple):
     # Whether only a star says that they are of an evaluation.
     is_starred: bool = False
     is_indented: bool = False
+    # Whether its epoch holds for the lines after it, though its values are only a last resort.
+    names_epoch: bool = False
     after_torn: bool = False
     # Why a refused line gives no row, for the user.
     reason: str = ""

@@ -7,8 +7,6 @@ from collectord.formats.console.tokens import Tokens
 
 REDRAWN = Pattern("START at=FRACTION")
 DASHED_NAME = Pattern("- WORD ~:")
-# What a logger's prefix ends in.
-_PREFIX_ENDS = frozenset({"SIGN", "BAR", "]", "ARROW", "LEVEL", "START", "STAMP"})
 # Such words do not say whose values a line has.
 NO_SUBJECT = frozenset(
     {"LEVEL", "PHASE", "PHASE_VERB", "OUTCOME", "AVERAGED", "OVERALL", "FILLER", "VARIANT", "MEASURE", "COUNTER"}
@@ -43,11 +41,3 @@ def with_values(kind: Kind, sentence: Sentence) -> Template:
 def subject_in(words: Tokens) -> str:
     """The last few of these words, as the start of a name."""
     return "".join(f"{word.text}_" for word in words[-_MAX_SUBJECT_WORDS:])
-
-
-def message_of(tokens: Tokens) -> Tokens:
-    """The words at the end of these tokens that follow a logger's prefix or an ornament."""
-    start = len(tokens)
-    while start and _PREFIX_ENDS.isdisjoint(tokens[start - 1].tags) and tokens[start - 1].text[-1] not in "-=*#>":
-        start -= 1
-    return [token for token in tokens[start:] if "WORD" in token.tags]

@@ -49,6 +49,9 @@ _WORD = re.compile(_KINDS["WORD"])
 _WIDER = {"WHOLE": ("NUMBER", "COUNT"), "DECIMAL": ("NUMBER", "COUNT"), "FRACTION": ("COUNT",)}
 # Names for the characters that a pattern cannot spell.
 _SPELLED = {"=": "EQUALS", "*": "STAR"}
+# What a logger's prefix ends in.
+_PREFIX_ENDS = frozenset({"SIGN", "BAR", "]", "ARROW", "LEVEL", "START", "STAMP"})
+_PLUS_MINUS = re.compile(r"\+/?-(?= ?[0-9])")
 
 
 class Token(NamedTuple):
@@ -70,6 +73,8 @@ END = Token("", frozenset({"END"}))
 
 def cut_at_numbers(line: str) -> list[str]:
     """The text before the first number, that number, the text up to the next, and so on."""
+    if "+" in line:
+        line = _PLUS_MINUS.sub(lambda found: "±".ljust(len(found[0])), line)
     return _NUMBER.split(line)
 
 
@@ -107,3 +112,11 @@ def word_tags(skeleton: str) -> frozenset[str]:
 def tags_in(tokens: Tokens) -> frozenset[str]:
     """All the tags that any of them has."""
     return frozenset().union(*(token.tags for token in tokens))
+
+
+def message_of(tokens: Tokens) -> Tokens:
+    """The words at the end of these tokens that follow a logger's prefix or an ornament."""
+    start = len(tokens)
+    while start and _PREFIX_ENDS.isdisjoint(tokens[start - 1].tags) and tokens[start - 1].text[-1] not in "-=*#>":
+        start -= 1
+    return [token for token in tokens[start:] if "WORD" in token.tags]

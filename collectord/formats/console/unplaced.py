@@ -12,19 +12,23 @@ from collectord.formats.console.templating import (
     NO_SUBJECT,
     REASONS,
     REDRAWN,
-    message_of,
     refused,
     subject_in,
     with_values,
 )
-from collectord.formats.console.tokens import Tokens
+from collectord.formats.console.tokens import END, Tokens, message_of
 from collectord.formats.console.vocabulary import classes_of
 from collectord.series.names import is_bookkeeping, is_held_out, is_measurement, is_unknown_score, measures_in, words
 
 _OLD_REDRAWN = Pattern("START - WHOLE ~s - WORD :")
 _REPORTED = Pattern("START accuracy DECIMAL WHOLE END")
 _ITEM = Pattern("ITEM SIGN|#? WHOLE|FRACTION")
+_BARE_VALUE = Pattern("START|LEVEL|STAMP|] SIGN|-|BAR? value=DECIMAL %? END")
+_OWN_COUNTER = Pattern("WORD #? WHOLE|FRACTION ,|-? END")
+_DARKNET = Pattern("START|: loss=DECIMAL , mean=DECIMAL avg loss? , lr=DECIMAL rate")
+_WARNING = Pattern("warning ~: ~WORD ~:")
 _NUMBERED_ITEM = re.compile(r"(?i)(?:class|category|sample|image|case|client)[-_]?\d+")
+_VALIDATION = ("val", "valid", "validation")
 _MAX_LEAD_WORDS = 3
 _REFUSED = Template("refused")
 
@@ -45,14 +49,64 @@ def as_unknown(sentence: Sentence) -> Template | None:
     return with_values("unknown", sentence) if field.has_sign and is_value and not is_other else None
 
 
+def as_unknown_score(sentence: Sentence) -> Template | None:
+    """Values of unknown names, of which the line says that they are of held-out data."""
+    label = next((phase for field in sentence.fields if (phase := field.phase or "") and is_held_out(phase)), None)
+    label = label or sentence.phase or next((name for name in sentence.names if name.lower() in _VALIDATION), "")
+    if sentence.measures or not is_held_out(label) or sentence.batch or _plainly_named(sentence):
+        return None
+    if len(message_of(sentence.lead)) > _MAX_LEAD_WORDS or any(map(is_bookkeeping, (t.text for t in sentence.lead))):
+        return None
+    fields = tuple(
+        field
+        for field in sentence.fields
+        if "DECIMAL" in sentence.tokens[field.end - 1].tags and "UNIT" not in sentence.tokens[field.end].tags
+        if field.phase in (None, label) and field.name.lower() != "train"
+        if field.name.lower() in _VALIDATION or is_unknown_score(f"val_{field.name}")
+    )
+    return Template("unknown score", fields=fields, label=label.lower(), has_phase=True) if fields else None
+
+
+def as_counted(sentence: Sentence) -> Template | None:
+    """A script's own names for both its counter and its values. Only the lines after it can show them to be such."""
+    values = [sentence.tokens[field.end - 1] for field in sentence.fields]
+    if sentence.measures or "WHOLE" not in values[0].tags or not any("DECIMAL" in value.tags for value in values):
+        return None
+    is_other = any(map(is_held_out, sentence.names)) or is_bookkeeping(sentence.names[0])
+    return None if is_other else with_values("counted", sentence)._replace(counts=())
+
+
+def as_bare_value(sentence: Sentence) -> Template | None:
+    """Nothing but a logger's prefix comes before it."""
+    found = None if sentence.counters or sentence.measures else _BARE_VALUE.search(sentence.tokens)
+    if found is None or any("WORD" in token.tags for token in sentence.lead[1:2] if "LEVEL" not in sentence.tags):
+        return None
+    return Template("bare", fields=(Field("value", sentence.tokens[found.places["value"]].number),))
+
+
+def as_warned(sentence: Sentence) -> Template | None:
+    """Python's logging shows only warnings until it is set up, so a script may log all it has to say as those."""
+    found = _WARNING.search(sentence.lead)
+    if found is None or sentence.counters or not sentence.measures or sentence.announces != {"TROUBLE"}:
+        return None
+    words = (*sentence.lead[found.end :], *sentence.tokens[sentence.fields[-1].end :])
+    if any("WORD" in word.tags and "PHASE" not in word.tags for word in words):
+        return None
+    return (template := as_loose(sentence)) and template._replace(is_doubtful=True)
+
+
 def as_no_measure(sentence: Sentence) -> Template | None:
-    """Without a position only a measurement counts, or a line that opens as `val 0.4 |` or `val_foo: 0.4` do."""
+    """Without a position, most other values are of a config."""
+    return None if sentence.measures or _plainly_named(sentence) else _REFUSED
+
+
+def _plainly_named(sentence: Sentence) -> bool:
+    """Whether it opens as `val 0.4 |` or `val_foo: 0.4` do."""
     first = sentence.fields[0]
     value, after = sentence.tokens[first.end - 1 : first.end + 1]
-    is_bare = first.name.lower() in ("val", "valid", "validation") and not message_of(sentence.lead)
+    is_bare = first.name.lower() in _VALIDATION and not message_of(sentence.lead)
     is_named = first.has_sign and is_unknown_score(first.name) and not message_of(sentence.lead)
-    is_value = "DECIMAL" in value.tags and after.tags & ENDS_CELL
-    return None if sentence.measures or ((is_bare or is_named) and is_value) else _REFUSED
+    return (is_bare or is_named) and "DECIMAL" in value.tags and bool(after.tags & ENDS_CELL)
 
 
 def as_redrawn(sentence: Sentence) -> Template | None:
@@ -149,6 +203,22 @@ def as_loose(sentence: Sentence) -> Template | None:
         is_doubtful=not is_plain or is_lone or (bool(sentence.measures) and not is_measurement(sentence.names[0])),
         is_indented=bool(sentence.tokens[1].gap),
     )
+
+
+def as_numbered(sentence: Sentence) -> Template | None:
+    """A script's own word for its counter, as in `Game 3 score 0.4`."""
+    if len(message_of(sentence.lead)) > 1 or not _OWN_COUNTER.is_in([*sentence.lead, END]):
+        return None
+    return with_values("loose", sentence)._replace(counts=(), is_doubtful=True)
+
+
+def as_darknet(sentence: Sentence) -> Template | None:
+    """It writes each name after its value. Its step looks like the label that srun gives a task."""
+    if (found := _DARKNET.search(sentence.raw_tokens)) is None:
+        return None
+    values = (sentence.raw_tokens[place] for place in found.places.values())
+    fields = tuple(Field(name, value.number) for name, value in zip(("loss", "avg_loss", "lr"), values, strict=True))
+    return Template("loose", fields=fields, is_doubtful=True)
 
 
 def as_prose(sentence: Sentence) -> Template | None:

@@ -3,12 +3,13 @@
 The lines around them are placed as if they were not there.
 """
 
+from functools import lru_cache
 from typing import ClassVar
 
 from msgspec import field
 
 from collectord.series.records import ParserState, Recorder, Row, RowPosition
-from collectord.series.streams import AFTER_STEP, Axis, Position
+from collectord.series.streams import AFTER_STEP, Axis, Position, unit_of
 
 # Their streams' names begin so until then, which leaves the plain names to the rows that are sure.
 PREFIX = "unsure_"
@@ -24,6 +25,12 @@ PAST_STEP = Axis(AFTER_STEP, repeats="keep", is_last_resort=True)
 REDRAWN_IN_EPOCH = Axis("epoch", repeats="replace", is_last_resort=True)
 REDRAWN_PAST_STEP = Axis(AFTER_STEP, repeats="replace", is_last_resort=True)
 REDRAWN_AT_STEP = Axis("step", repeats="replace", is_last_resort=True)
+
+
+@lru_cache(maxsize=64)
+def inferred_axis(counter: str) -> Axis:
+    """The axis for gleaned values that a line gives with this counter."""
+    return Axis(unit_of(counter), repeats="keep", is_last_resort=True, is_guess=True)
 
 
 class UnsureRows(ParserState):
@@ -49,7 +56,7 @@ def add_unsure(recorder: Recorder, stream: str, axis: Axis, row: Row) -> str:
         state.latest_sure = latest.axis, latest.at
     if axis is BY_ROW:
         row["row"] = _row_number(state, stream, tuple(name for name in row if name != "row"))
-    name = f"{PREFIX}{stream}:{axis.column}:{axis.repeats}"
+    name = stream_name(stream, axis)
     recorder.add(name, axis, row)
     state.count, state.rows_after = state.count + 1, recorder.records.count
     return name
@@ -61,6 +68,11 @@ def _row_number(state: UnsureRows, stream: str, names: tuple[str, ...]) -> int:
         state.numbered[stream], last = state.numbered.get(stream, 0) + 1, ()
     state.last_names[stream] = (*last, *names)
     return state.numbered[stream]
+
+
+def stream_name(stream: str, axis: Axis) -> str:
+    """What a stream of such rows is called for now."""
+    return f"{PREFIX}{stream}:{axis.column}:{axis.repeats}{':guess' * axis.is_guess}"
 
 
 def plain_name(stream: str) -> str:

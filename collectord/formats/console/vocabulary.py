@@ -50,6 +50,7 @@ _CLASSES = {
     "LENGTH": "steps epochs iterations iters updates",
     "BEGINNING": "start starts started starting begin begins beginning running run doing performing "
     "compute computing calculating",
+    "OVER": "completed finished done taken elapsed",
     "FILLER": "of on at for in the a an after end set data dataset split stats statistics summary score "
     "model now current",
     "PREPOSITION": "of on at for in over after",

@@ -9,6 +9,7 @@ from collectord.formats.console.reader import console
 from collectord.formats.console.sentences import parse
 from collectord.formats.console.tokens import cut_at_numbers, skeleton_of, tokenize
 from collectord.logs.sniffing import first_records
+from collectord.series.names import is_described
 
 
 def each(rules):
@@ -50,7 +51,7 @@ def test_a_field_gives_its_value(rule):
         found is rule and field.start <= match.places["value"] < field.end for found, match in FIELDS.scan(tokens)
     )
     (table,) = tables(f"step 3, {rule.example}").values()
-    assert list(table.columns.values()) == [[3], [0.5]]
+    assert [cells for name, cells in table.columns.items() if not is_described(name)] == [[3], [0.5]]
 
 
 @each(LINE_RULES)
