@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from collectord.formats.console.closing import EndLine, end_lines, was_stopped
-from collectord.formats.console.end_lines import Weight
+from collectord.formats.console.end_lines import HINTS, Weight
 from collectord.formats.console.fractions import counted_out
 from collectord.formats.console.places import PlacingState
 from collectord.formats.console.plan_lines import mentioned_plans
@@ -68,7 +68,7 @@ def guess_end(reading: Reading, run: RunFolder, sources: Sources, params: Mappin
     if reason is None or any(was_stopped(records) for records, _ in consoles):
         return
     # A script may print its last words whatever has happened, so only those before an error outweigh it.
-    reading.finished = any(
+    reading.finished = bool(streams) and any(
         line.weight == "statement" and _comes_before(line, reading.ending, tail) for line, tail in lines
     )
     doubt = reading.end.doubt or _UNPROVEN
@@ -85,7 +85,7 @@ def _end_line(evidence: _Evidence) -> str | None:
 
 
 def _hint(evidence: _Evidence) -> str | None:
-    return _printed(evidence, "hint")
+    return _printed(evidence, *HINTS)
 
 
 def _report_alone(evidence: _Evidence) -> str | None:
@@ -115,7 +115,12 @@ def _mentioned_plan(evidence: _Evidence) -> str | None:
     # What is logged with each row, as `total_timesteps` may be, is a count so far.
     logged = {words(column.rpartition("/")[2]) for stream in streams.values() for column in stream.columns}
     lengths = {name: length for name, length in lengths.items() if words(name) not in logged}
-    progress = _progress_by(lengths or lengths_in_configs(evidence.run), streams)
+    lengths = lengths or lengths_in_configs(evidence.run)
+    progress = _progress_by(lengths, streams)
+    if progress.total is None and progress.done > _FEW:
+        # Scripts call their epochs iterations, and the other way round.
+        keys = (plan.key for plan in plans_in({**evidence.params, **lengths}).values() if plan.length == progress.done)
+        return next((_reached(replace(progress, guessed_from=key)) for key in keys), None)
     return _reached(progress) if progress.is_complete or has_logged_all(progress, streams) else None
 
 
@@ -231,7 +236,9 @@ def _is_enough(line: EndLine, is_among_rows: bool, reading: Reading, streams: St
     has_habits = any(stream.positions[0] < stream.positions[-1] for stream in streams.values())
     if not has_habits or (reading.progress.unit == "epoch" and reading.progress.done <= 1):
         return False
-    return line.weight == "report" or ((is_among_rows or line.weight == "status") and not _is_short(reading, streams))
+    return line.weight in ("report", "stop") or (
+        (is_among_rows or line.weight == "status") and not _is_short(reading, streams)
+    )
 
 
 def _is_short(reading: Reading, streams: Streams, rows: int = 1) -> bool:

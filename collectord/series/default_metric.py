@@ -66,6 +66,8 @@ FIELDS = (
         "detection",
         (_set("map ap"),),
         signs=_set("map box bbox segm coco keypoints"),
+        # Recommenders have a mean average precision too.
+        unless=_set("ndcg mrr"),
         preferred=(_set("m mask segm"), _set("p pose keypoints"), _set("b box bbox")),
         lesser=_set("75 s l small medium large"),
         counts="unless training",
@@ -135,7 +137,7 @@ def default_metric(streams: Streams, columns: Sequence[Column], announced: str =
     if not measured:
         return _by_a_hint(streams, columns)
     candidates = [pair for pair in measured if not _is_training_among_held_out(pair)] or measured
-    for without in (_without_lone_rows, _without_zeros, _without_echoes) if len(measured) > 1 else ():
+    for without in (_without_lone_rows, _without_zeros, _without_echoes, _without_halves) if len(measured) > 1 else ():
         candidates = without(streams, candidates)
     plain = [pair for pair in candidates if not _is_gleaned(streams, pair)]
     candidates = plain if any(phase_of(".".join(pair)) for pair in plain) else candidates
@@ -286,6 +288,16 @@ def _without_echoes(streams: Streams, measured: list[Column]) -> list[Column]:
     ]
 
 
+def _without_halves(_: Streams, measured: list[Column]) -> list[Column]:
+    """Precision and recall give way to the F-score beside them."""
+    scored = {(pair[0], phase_of(pair[1])) for pair in measured if terms(pair[1]) & {"f1", "fscore"}}
+    return [
+        pair
+        for pair in measured
+        if (pair[0], phase_of(pair[1])) not in scored or not terms(pair[1]) & {"precision", "recall"} or "@" in pair[1]
+    ] or measured
+
+
 def _is_borrowed(streams: Streams, pair: Column) -> bool:
     axis = streams[pair[0]].axis
     return axis.is_last_resort or axis.column == AFTER_STEP
@@ -331,7 +343,8 @@ def _in_general(streams: Streams, candidates: list[Column]) -> Default:
         is_apart = bool(with_losses) and pair[0] not in with_losses and not is_loss(name)
         is_scored = not is_one_batch and "train" not in words(name) and (is_apart or terms(name) & _OF_AN_EVALUATION)
         kind = _place_of_a_set(name), not is_scored, is_one_batch, is_inferred, is_rare, is_described(pair[1])
-        return *kind, _plainness(streams, pair), bool(terms(name) & _PENALTIES), is_raw, _detail(name)[0], pair
+        among_equals = bool(terms(name) & _PENALTIES), is_raw, _detail(name)[0], bool(streams[pair[0]].axis.inner)
+        return *kind, _plainness(streams, pair), among_equals, pair
 
     if held_out := [pair for pair in candidates if phase_of(".".join(pair)) or is_held_out(".".join(pair))]:
         return Default(min(held_out, key=held_out_order), "held out", False)

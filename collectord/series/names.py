@@ -51,7 +51,8 @@ _RARER_HIGHER = frozenset(
 # Measures that are spelled in several words, and the one word that stands for each.
 _PHRASES = {
     "exactmatch": "exact match",
-    "fscore": "f score|f measure|idf1",
+    "fscore": "f score|f measure|idf1|hmean",
+    "mrr": "reciprocal rank",
     "rsquared": r"r2(?!\d)|r squared",
     "dicescore": "dice coeff?(?:icient)?",
     "cindex": "c index|concordance",

@@ -6,7 +6,7 @@ from typing import ClassVar
 from collectord.documents.values import number
 from collectord.formats.console import unsure
 from collectord.formats.console.lines import Bar
-from collectord.formats.console.places import PlacingState
+from collectord.formats.console.places import PlacingState, phase_heading
 from collectord.formats.console.unsure import UnsureRows, add_unsure, latest_sure
 from collectord.formats.rows import EPOCH_KEYS, STEP_KEYS, add_row, scalars, shape_of
 from collectord.series.names import DEFAULT_STREAM, is_loss, is_measurement, words
@@ -140,6 +140,8 @@ def add_scores(recorder: Recorder, line: str) -> bool:
     header, cells = recorder.state(ScoresHeader), _BETWEEN_VALUES.split(line.strip(_EDGES))
     if len(cells) == len(header.phrases) and any(map(_is_training, header.phrases)):
         return _add_numbered(recorder, header, cells)
+    if header.names[-1] == "support":
+        return _add_report(recorder, header, cells)
     is_of_the_model = header.names[0].lower() in _MODELS
     is_row = len(cells) == len(header.names) and (cells[0].lower() in _OVERALL or "." in cells[0] or is_of_the_model)
     row = _numbers(header.names, cells) if is_row else {}
@@ -150,6 +152,19 @@ def add_scores(recorder: Recorder, line: str) -> bool:
         return False
     place_scores(recorder, row, "val")
     return True
+
+
+def _add_report(recorder: Recorder, header: ScoresHeader, cells: list[str]) -> bool:
+    """scikit-learn's report has a row for each class, and then several means."""
+    label, values = cells[: -len(header.names)], cells[-len(header.names) :]
+    if not cells[-1].isdigit():
+        recorder.forget(ScoresHeader)
+    elif len(label) > 1 and "avg" in label:
+        mean = "_".join(word for word in label[-3:] if word.isalpha() and word.islower())
+        row = _numbers(tuple(f"{name}[{mean}]" for name in header.names[:-1]), values[:-1])
+        heading = phase_heading(recorder)
+        place_scores(recorder, row, heading.label if heading else DEFAULT_STREAM)
+    return False
 
 
 def _is_training(name: str) -> bool:

@@ -7,8 +7,8 @@ from collectord.formats.console.places import PhaseHeading, PlacingState, phase_
 from collectord.formats.console.running import note_batch
 from collectord.formats.console.templates import ONE_BATCH, ONE_ITEM, Line
 from collectord.formats.console.unread import note_unread
-from collectord.formats.console.unsure import add_unsure
-from collectord.series.names import is_held_out
+from collectord.formats.console.unsure import add_unsure, sure_rows
+from collectord.series.names import is_held_out, is_loss
 from collectord.series.records import Recorder, Row
 from collectord.series.streams import Position
 
@@ -51,7 +51,11 @@ def place_item(recorder: Recorder, line: Line) -> bool:
     phase, item = phase_heading(recorder), line.row.pop("item")
     label = line.template.label or (phase.label if phase else phase_of_all(tuple(line.row)))
     if not is_held_out(label):
-        return note_unread(recorder, line, ONE_ITEM)
+        # A training may count its samples.
+        is_training = any(map(is_loss, line.row)) and not sure_rows(recorder)
+        axis = unsure.inferred_axis("sample")
+        kept = add_unsure(recorder, label, axis, {axis.column: item, **line.row}) if is_training else None
+        return note_unread(recorder, line, ONE_ITEM, unless_kept=kept)
     return note_unread(recorder, line, ONE_ITEM, unless_kept=add_batch(recorder, label, item, line.row))
 
 

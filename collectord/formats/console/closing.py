@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, NamedTuple
 from msgspec import Struct, field
 
 from collectord.formats.console.clauses import wording
-from collectord.formats.console.end_lines import Weight, end_rule, heading_of, is_bare_end, is_early_stop
+from collectord.formats.console.end_lines import HINTS, Weight, end_rule, heading_of, is_bare_end, is_early_stop
 from collectord.formats.console.plan_lines import note_plans
 from collectord.formats.console.stop_lines import goes_on, is_script, stop_cue, tells_of_stop
 from collectord.series.names import is_held_out, is_loss, is_measurement
@@ -30,7 +30,7 @@ _STOP_HINT = _any_of(
 )
 _END_HINT = _any_of(
     "stop, finish, complet, done, end, over, conclud, succe, time, took, duration, reached, final, best, terminat, "
-    "sav, writ, wrote, export, stored, dumped, plotting, solved, converged, "
+    "break, sav, writ, wrote, export, stored, dumped, plotting, solved, converged, "
     "patience, trained, exiting, find logs, synced, 训练, 訓練, 早停, 提前, 学習, 학습, 훈련, 조기"
 )
 # A line that gives a row may announce the end too, if it has one of these.
@@ -40,7 +40,7 @@ _MAX_LINES = 24
 # After this many more lines, whatever they say, the script has gone on to something else.
 _MAX_AFTER = 60
 # A run may still show as done, since a test's report and a scheduler's summary can be long.
-_MAX_AFTER_END: dict[Weight, int] = {"statement": 500, "report": 150, "exit": 60, "status": 60, "hint": 30}
+_MAX_AFTER_END: dict[Weight, int] = {"statement": 500, "report": 150, "exit": 60, "status": 60, "hint": 30, "stop": 150}
 # So many earlier lines of one wording show whether the script prints it as it goes along.
 _MAX_ALIKE = 4
 
@@ -120,7 +120,7 @@ def note_closing(recorder: Recorder, line: str) -> None:
     elif _HINT.search(lower):
         state.noted = [*state.noted[1 - _MAX_LINES :], noted]
     if _END_HINT.search(lower) and (rule := end_rule(noted.text)) and not line.startswith("+ "):
-        if rule.weight == "hint":
+        if rule.weight in HINTS:
             state.hints = _with(state.hints, noted)
         else:
             state.ends = _with(state.ends, noted)

@@ -153,6 +153,8 @@ def _is_position(tokens: Tokens, found: Match) -> bool:
     if "tabbed" in found.places:
         return tokens[found.end].gap == "\t"
     before, after = tokens[found.start - 1], tokens[found.end]
+    if "DECIMAL" in tokens[found.end - 1].tags and "SECONDS" in after.tags:
+        return False
     is_rate = before.text == "/" and not tokens[found.start].gap and "WORD" in tokens[found.start - 2].tags
     return not is_rate and "per" not in before.tags and (bool(after.gap) or after.tags.isdisjoint(("UNIT", "%")))
 

@@ -160,7 +160,7 @@ def add_dict(
         row["row"] = state.rows = state.rows + 1
         shape = shape._replace(axis=axis_along("row"))
     if shape.axis is None:
-        return _add_loose(recorder, prefix, row, label)
+        return _add_loose(recorder, prefix, row if is_numeric else row | _lists_of_one(record), label)
     if not ((is_numeric and len(row) > 2) or _has_values(row, shape.axis.column, shape.axis.outer)):
         return None
     for rule in rules.row_rules:
@@ -172,7 +172,9 @@ def add_dict(
 def _add_loose(recorder: Recorder, prefix: str, row: Row, label: str | None) -> None:
     """Measurements with no position of their own are a last resort, as they are in plain text."""
     values = {name: row[name] for name in sorted(_numeric_names(row), key=lambda name: not is_measurement(name))}
-    if not any(map(is_measurement, values)) or len(values) > MAX_COLUMNS or _announces(_skeleton(prefix[-200:])):
+    is_by_phase = len(values) > 1 and all("PHASE" in classes_of(name) and values[name] % 1 > 0 for name in values)
+    is_scored = is_by_phase or any(map(is_measurement, values))
+    if not is_scored or len(values) > MAX_COLUMNS or _announces(_skeleton(prefix[-200:])):
         return
     first = next(iter(values))
     has_phase = bool(label) or any(map(is_held_out, values))
@@ -181,6 +183,12 @@ def _add_loose(recorder: Recorder, prefix: str, row: Row, label: str | None) -> 
         return
     template = Template("loose", fields=(Field(first, 0),), label=label, has_phase=has_phase, is_doubtful=True)
     place_loose(recorder, Line(f"{prefix}{{{first!r}: {values[first]}, ...}}", template, values, {}))
+
+
+def _lists_of_one(record: dict[str, Any]) -> Row:
+    """A recommender lists a score for each cut-off, of which there may be one."""
+    lists = ((name, value) for name, value in record.items() if type(value) is list and len(value) == 1)
+    return {name: value for name, (value,) in lists if type(value) is float and is_measurement(name)}
 
 
 def _skeleton(text: str) -> str:

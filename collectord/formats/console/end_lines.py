@@ -9,7 +9,9 @@ from collectord.formats.console.clauses import PARTS, Clause, clauses_of, is_alo
 # statement: the training is over. report: what a script prints once its loop is left. exit: something is over.
 # status: the program has exited, says whatever ran it or recorded it.
 # hint: what may as well be printed along the way, and so counts only if it never was, and silence follows.
-Weight = Literal["statement", "report", "exit", "status", "hint"]
+# stop: such a hint that also tells why the run is short of its plan.
+Weight = Literal["statement", "report", "exit", "status", "hint", "stop"]
+HINTS: tuple[Weight, ...] = ("hint", "stop")
 
 _TRAINING = word_set("training train trainning finetuning finetune")
 _SCRIPT = word_set(
@@ -227,6 +229,13 @@ def _tests_the_best(clause: Clause, line: Sequence[Clause]) -> bool:
     return is_model and is_used and not any(_KEPT.intersection(other) for other in line)
 
 
+def _speaks_of_stopping(clause: Clause, line: Sequence[Clause]) -> bool:
+    said = {word for other in line for word in _split(other)}
+    is_stop = not (_STOPS | {"break", "breaking", "terminate"}).isdisjoint(clause) and len(said) > 2
+    is_other = _is_watching(line) or said & (_OTHER_CAUSES | _NOT_YET - {"not", "t"} | {"more", "set", "true", "none"})
+    return is_stop and bool(said & (_STALE - {"patience"} | {"early"})) and not is_other
+
+
 def _is_solved(clause: Clause, line: Sequence[Clause]) -> bool:
     core = [word for word in clause if word not in _PADDING | _TRAINING | {"environment", "task"}]
     is_told = core[1:2] in (["at"], ["after"], ["in"]) or (len(core) == 1 and clause is line[-1])
@@ -270,7 +279,8 @@ RULES = (
     EndRule("the time at the end", "hint", "Completed after 0:10:03", _gives_the_time),
     EndRule("it hands in its results", "hint", "Plots saved to out/curves.png", _hands_in),
     EndRule("it tests the best model", "hint", "Loading the best model for testing", _tests_the_best),
-    EndRule("its task is solved", "report", "Environment solved in 412 episodes!", _is_solved),
+    EndRule("it speaks of stopping", "stop", "Terminating due to lack of improvement", _speaks_of_stopping),
+    EndRule("its task is solved", "stop", "Environment solved in 412 episodes!", _is_solved),
     EndRule("it opens with an end", "hint", "Finished. See results.csv", _opens_with_an_end),
 )
 
@@ -306,11 +316,11 @@ def heading_of(line: str) -> str | None:
 def _end_rule(text: str) -> EndRule | None:
     line = clauses_of(text)
     # A hint gives way to whatever else the line says.
-    fitting = ((rule.weight == "hint", at, rule) for at, c in enumerate(line) if (rule := _first_rule(c, line)))
+    fitting = ((rule.weight in HINTS, at, rule) for at, c in enumerate(line) if (rule := _first_rule(c, line)))
     _, at, rule = min(fitting, key=lambda found: found[:2], default=(False, 0, None))
     if rule is None or rule.fits is _exits_well:
         return rule
-    if rule.fits in (_stops_early, _has_gone_stale, _is_out_of_patience):
+    if rule.fits in (_stops_early, _has_gone_stale, _is_out_of_patience, _speaks_of_stopping):
         return None if names_part(line, but=_POSITIONS) else rule
     told = [*line[: at + 1], *(other[:1] for other in line[at + 1 : at + 2] if rule.fits is not _best_is_named)]
     is_fraction = any("%" in other or "0/0" in other for other in told[at:]) or ("0", "%") in line[at : at + 2]

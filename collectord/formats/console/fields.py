@@ -43,7 +43,9 @@ def _word(tokens: Tokens, found: Match) -> str | None:
 
 def _cell(tokens: Tokens, found: Match) -> str | None:
     text = "".join(token.gap + token.text for token in tokens[found.start : found.places["sign"]]).strip()
-    is_cell = "BAR" in tokens[found.start - 1].tags and _CELL_NAME.fullmatch(text)
+    is_cell = (
+        "BAR" in tokens[found.start - 1].tags and _CELL_NAME.fullmatch(text) and text.count(")") <= text.count("(")
+    )
     return re.sub(r"\W+", "_", text).strip("_") if is_cell else None
 
 
@@ -114,7 +116,7 @@ FIELDS = PhraseTable(
         Pattern("name=WORD sign=SIGN? tensor|tf.tensor|array|devicearray|np.float32|np.float64 ( [? value=NUMBER"),
         "loss=tensor(0.5)",
     ),
-    FieldRule("a list of one", Pattern("name=WORD sign=SIGN? [ value=NUMBER &]"), "return=[0.5]"),
+    FieldRule("a list of one", Pattern("name=WORD sign=SIGN? [|{ value=NUMBER &]|}"), "return=[0.5]"),
     FieldRule(
         "a possessive",
         Pattern("owner=WORD ~' ~s name=WORD sign=: value=NUMBER"),
@@ -324,7 +326,8 @@ def ends_cleanly(field: Field, tokens: Tokens) -> bool:
     if "QUOTE" in after.tags:
         return tokens[field.end - 2].text == after.text
     if after.text == "-":
-        return bool(tokens[field.end + 1].gap) and "WORD" in tokens[field.end + 1].tags
+        following = tokens[field.end + 1]
+        return "BAR" in following.tags or (bool(following.gap) and "WORD" in following.tags)
     if after.text == "," or not after.text.strip("."):
         following = tokens[field.end + 1]
         return bool(following.gap) or following.tags.isdisjoint(("COUNT", "STAMP"))

@@ -17,12 +17,15 @@ class Fractions(ParserState):
 
     key: ClassVar[str] = "fractions"
     counts: dict[str, tuple[int, int, int]] = field(default_factory=dict)
+    # The totals in the last few lines.
+    latest: tuple[str, ...] = ()
 
 
 def note_fraction(recorder: Recorder, line: str) -> None:
     """Follow the first fraction in a line of values that has no position."""
     if "/" in line and (found := _FRACTION.search(line)):
-        counts, at, total = recorder.state(Fractions).counts, int(found[1]), found[2]
+        state, at, total = recorder.state(Fractions), int(found[1]), found[2]
+        counts, state.latest = state.counts, (*state.latest[1 - _FEW :], total)
         if total in counts:
             first, last, seen = counts[total]
             counts[total] = first, at, seen + (at > last) if seen and at >= last else 0
@@ -32,7 +35,8 @@ def note_fraction(recorder: Recorder, line: str) -> None:
 
 def counted_out(records: Records) -> int | None:
     """The total that the lines have counted up to, once and to its end."""
-    for total, (first, last, seen) in records.state(Fractions).counts.items():
-        if seen > _FEW and last + (first == 0) >= int(total) >= last:
+    state = records.state(Fractions)
+    for total, (first, last, seen) in state.counts.items():
+        if total in state.latest and seen > _FEW and last + (first == 0) >= int(total) >= last:
             return int(total)
     return None

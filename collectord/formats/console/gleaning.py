@@ -18,10 +18,12 @@ _NO_DESCRIPTION = ANNOUNCING | {"SO_FAR", "SPREAD", "SETTING", "GAUGE", "KEYWORD
 _MAX_DESCRIPTION = 8
 _VALUES = (
     Pattern("sign=SIGN|is|was :? FRACTION EQUALS value=DECIMAL"),
-    Pattern("sign=SIGN|is|was :? value=NUMBER"),
+    Pattern("sign=SIGN|is|was :|ARROW? value=NUMBER"),
+    Pattern("sign=SIGN ( value=DECIMAL &%? &)"),
     Pattern("value=DECIMAL"),
 )
 _LIST = Pattern("MEASURE SIGN? [|( first=DECIMAL , DECIMAL")
+_BY_PHASES = Pattern("MEASURE ( one=PHASE /|,|BAR other=PHASE ) SIGN? first=DECIMAL /|,|BAR second=DECIMAL")
 _NO_NAME = frozenset({"MEASURE", "PHASE", "COUNTER", "LEVEL", "UNIT", "SETTING"})
 
 
@@ -34,11 +36,34 @@ def gleaned(tokens: Tokens, known: list[Field]) -> list[Field]:
         if at in measured or (fields and at < fields[-1].end):
             continue
         if "MEASURE" in token.tags and not NO_MEASURE.search(token.text):
-            fields += [f for f in _listed(tokens, at) or _described(tokens, at) if f.end - 1 not in measured]
+            found = _listed(tokens, at) or _by_phases(tokens, at) or _described(tokens, at)
+            fields += [field for field in found if field.end - 1 not in measured]
         elif at not in taken and ("WORD" in token.tags or "COUNTED" in token.tags):
             fields += [field for field in _unknown(tokens, at) if field.end - 1 not in taken][:1]
     fields += _f_scores(known)
+    fields += (field for field in _of_several_words(tokens, known) if all(field.value != f.value for f in fields))
     return [field._replace(is_gleaned=True) for field in fields]
+
+
+def _of_several_words(tokens: Tokens, known: list[Field]) -> Iterator[Field]:
+    """`Success rate` is a measure, and neither of its words is."""
+    for field in known:
+        first, last = tokens[field.start - 1 : field.start + 1]
+        if "WORD" in first.tags and last.text == field.name and not is_measurement(field.name):
+            name = f"{first.text}_{field.name}"
+            if is_measurement(name) and "MEASURE" not in first.tags:
+                yield qualified(field._replace(name=name, start=field.start - 1), tokens[field.start - 2])
+
+
+def _by_phases(tokens: Tokens, at: int) -> list[Field]:
+    """As in `loss (train | val): 0.3 | 0.4`."""
+    if (found := _BY_PHASES.match(tokens, at)) is None:
+        return []
+    named = {key: tokens[place] for key, place in found.places.items()}
+    return [
+        Field(f"{named[phase].text.lower()}_{tokens[at].text}", named[value].number, None, at, found.end)
+        for phase, value in (("one", "first"), ("other", "second"))
+    ]
 
 
 def _f_scores(known: list[Field]) -> Iterator[Field]:
@@ -111,7 +136,7 @@ def _unknown(tokens: Tokens, at: int) -> Iterator[Field]:
             value = found.places["value"]
             field = Field(name, tokens[value].number, None, at, value + 1, "sign" in found.places)
             is_own = ends_cleanly(field, tokens) and tokens[value + 1].tags.isdisjoint(("NUMBER", "UNIT"))
-            if is_own and not is_bookkeeping(name) and (field.has_sign or tokens[value].gap):
+            if is_own and not is_bookkeeping(name) and (tokens[value].gap or "WORD" not in tokens[value - 1].tags):
                 yield qualified(field, tokens[at - 1]) if tokens[at].gap and "name" in found.places else field
 
 
@@ -148,6 +173,12 @@ UNKNOWN_NAMES = (
         Pattern("name=WORD sign=SIGN value=DECIMAL"),
         "ELBO: 0.5",
         _if_like("(?!WARN|ERROR|FATAL|CRITICAL|TRACE|NOTICE)[A-Z]{4,8}"),
+    ),
+    FieldRule(
+        "the share of right answers",
+        Pattern("WORD FRACTION correct ( value=DECIMAL"),
+        "Got 1 / 2 correct (0.5)",
+        lambda tokens, found: "accuracy[correct]",
     ),
     FieldRule("a phase alone", Pattern("PHASE value=DECIMAL &%? &END|BAR|COMMA|PHASE"), "Val 0.5", _phase),
     FieldRule(

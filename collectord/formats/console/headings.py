@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from collectord.formats.console.fields import phase_of
 from collectord.formats.console.sentences import Sentence
 from collectord.formats.console.templates import Template
 from collectord.formats.console.tokens import message_of
@@ -73,3 +74,11 @@ def as_caption(sentence: Sentence) -> Template | None:
         return None
     name = "_".join([*(word.text.lower() for word in words[:-1]), words[-1].text])
     return Template("caption", subject=name)
+
+
+def as_other_phase(sentence: Sentence) -> Template | None:
+    """`Test result (at epoch 3)` is no plain heading. But what follows it is not of another phase."""
+    at = next((at for at, token in enumerate(sentence.tokens) if phase_of(token)), 0)
+    if sentence.fields or sentence.counters or not at or message_of(sentence.tokens[:at]) or "MEASURE" in sentence.tags:
+        return None
+    return Template("other phase", label=phase_of(sentence.tokens[at]))

@@ -1,6 +1,6 @@
 """Taking back the placings that only the rest of the log could show to be wrong, or needless."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -11,9 +11,18 @@ from collectord.formats.console.running import running_means
 from collectord.formats.console.templates import STARRED
 from collectord.formats.console.unsure import UnsureRows, plain_name
 from collectord.series.columns import Cells, stacked
-from collectord.series.names import DEFAULT_STREAM, is_bookkeeping, is_held_out, is_measurement, measures_in, words
+from collectord.series.names import (
+    DEFAULT_STREAM,
+    is_bookkeeping,
+    is_held_out,
+    is_loss,
+    is_measurement,
+    measures_in,
+    words,
+)
+from collectord.series.points import Points
 from collectord.series.records import ParserState, Records, Row, Table
-from collectord.series.scans import count_of, first_floats, is_rising
+from collectord.series.scans import count_of, first_floats, is_finite, is_rising
 from collectord.series.streams import AFTER_STEP, Stream, unit_of
 
 # The streams of a progress bar: a row for each step of its first pass, and a row for each pass.
@@ -95,7 +104,7 @@ def _with_last_resorts(records: Records) -> Records:
     first_row = min((table.order[0] for table in tables.values()), default=0)
     # A few lines before the training are of its config.
     spare = {name: t for name, t in spare.items() if t.order[-1] > first_row or len(t.order) > _MAX_IN_CONFIG}
-    planned = dict(records.facts.planned)
+    planned, sure = dict(records.facts.planned), list(tables.values())
     offered = _spread_over_passes(_without_second_view(_without_improvements(spare, tables)))
     # The first to come takes the plain name.
     names = sorted((name for name in offered if name not in kept), key=lambda name: _is_guess(name, offered[name]))
@@ -110,6 +119,9 @@ def _with_last_resorts(records: Records) -> Records:
             table = Table(replace(table.axis, is_guess=True), table.columns, table.order)
         tables[_free_name(plain_name(name), table, tables)] = table
         kept.append(name)
+        if plain_name(name) == BAR_STEPS and not any(other.axis.unit == "step" for other in sure):
+            # It may count batches, of which each step of the plan has several.
+            planned.pop("step", None)
         if total := records.state(UnsureRows).planned.get(table.axis.unit):
             planned.setdefault(table.axis.unit, total)
     memo = {**records.memo, _Kept.key: _Kept(tuple(kept))}
@@ -206,7 +218,7 @@ def _useful(name: str, table: Table, covered: dict[str, set[str]]) -> Table | No
     is_wanted = name.startswith(UNKNOWN) and "val" not in covered
     for column in columns.keys() - {table.axis.column} if is_wanted else filter(_may_be_score, columns):
         points = stream.points(column)
-        is_series = points and points.positions[0] != points.positions[-1] and not _is_setting(points.values)
+        is_series = points and points.positions[0] != points.positions[-1] and not _is_setting(name, column, points)
         if is_series or (points and table.axis.repeats == "replace"):
             return Table(table.axis, columns, table.order)
     return None
@@ -216,9 +228,11 @@ def _may_be_score(column: str) -> bool:
     return is_measurement(column) or column.lower() in ("val", "valid", "validation", "dev", "test")
 
 
-def _is_setting(values: Cells) -> bool:
-    """A config that is printed again gives the same whole number each time."""
-    return type(values[0]) is int and values[0] != 0 and count_of(values, values[0]) == len(values)
+def _is_setting(stream: str, column: str, points: Points) -> bool:
+    """A config that is printed again gives the same number each time. So may a model that learns nothing."""
+    first, name = points.values[0], f"{stream}.{column}"
+    may_be = type(first) is int or not (is_held_out(name) or is_loss(name))
+    return may_be and is_finite(first) and first != 0 and count_of(points.values, first) == len(points)
 
 
 def _has_changed(cells: Cells) -> bool:
@@ -285,14 +299,17 @@ def _join_first_evaluation(tables: Tables, spare: Tables) -> list[str]:
 
 
 def _join_first_unsure(spare: Tables) -> list[str]:
-    """The same among the last resorts, where no step had been logged yet."""
+    """The same among the last resorts, where no epoch or step had been named yet."""
     joined = []
-    for name, early in spare.items():
-        later_name = unsure.stream_name(plain_name(name), unsure.PAST_STEP)
-        later = spare.get(later_name) if early.axis == unsure.BY_ROW and early.columns["row"][-1] == 1 else None
-        if later and early.order[-1] < later.order[0] and early.columns.keys() - later.columns.keys() == {"row"}:
+    for (name, early), axis in product(spare.items(), (unsure.PAST_STEP, unsure.IN_EPOCH)):
+        later = spare.get(later_name := unsure.stream_name(plain_name(name), axis))
+        if not later or early.axis != unsure.BY_ROW or early.columns["row"][-1] > 1 or name in joined:
+            continue
+        at = later.columns["epoch"][0] - 1 if axis is unsure.IN_EPOCH else 0
+        is_alike = early.columns.keys() - later.columns.keys() == {"row"} and is_held_out(plain_name(name))
+        if is_alike and early.order[-1] < later.order[0] and at in (0, 1):
             first = {column: cells for column, cells in early.columns.items() if column != "row"}
-            first |= {AFTER_STEP: [0] * len(early.order), _ORDER: early.order}
+            first |= {axis.column: [at] * len(early.order), _ORDER: early.order}
             columns = stacked([(first, len(early.order)), ({**later.columns, _ORDER: later.order}, len(later.order))])
             spare[later_name] = Table(later.axis, columns, columns.pop(_ORDER))
             joined.append(name)

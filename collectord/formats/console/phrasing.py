@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 from collectord.formats.console.counters import Count
 from collectord.formats.console.fields import Field, phase_of
-from collectord.formats.console.headings import as_bare_mention, as_caption, as_heading, as_mention, as_phase
+from collectord.formats.console.headings import (
+    as_bare_mention,
+    as_caption,
+    as_heading,
+    as_mention,
+    as_other_phase,
+    as_phase,
+)
 from collectord.formats.console.patterns import Pattern, PhraseTable
 from collectord.formats.console.sentences import Sentence, parse, with_gleaned
 from collectord.formats.console.templates import ONE_BATCH, ONE_ITEM, Template
@@ -101,7 +108,7 @@ _LONE = re.compile(f"[:=] *(?:{DECIMAL} *%?|{WHOLE} *%)\\s*$")
 _PHASES = frozenset({"PHASE", "PHASE_VERB"})
 _TITLES = _PHASES | {"MEASURE"}
 _PLACED = "values with a position"
-_OPEN_TO_MORE = ("row", "loose", "refused", "mention", "unknown score")
+_OPEN_TO_MORE = ("row", "loose", "refused", "mention", "unknown score", "other phase")
 _MAX_PREFIX = 200
 _BARE_VALUE = re.compile(f"(?:^|[]:|-] +){DECIMAL} *%? *$")
 _COUNT_THEN_VALUE = re.compile(f"{WHOLE}[^{DECIMAL}]{{0,100}}+(?<=[:= ]){DECIMAL}")
@@ -113,6 +120,7 @@ _TELLING = _PHASES | {
     "GAUGE",
     "grad",
     "rate",
+    "correct",
     "LENGTH",
     "SETTING",
     "logging_writer.py",
@@ -126,11 +134,11 @@ def _aside(sentence: Sentence) -> Template | None:
     is_marked = sentence.tokens[1].text == "#" or any(token.text == "WARNING" for token in sentence.lead)
     words = message_of(sentence.tokens[: sentence.counters[0].place])
     words = [*words, *sentence.lead[sentence.counters[0].place :], *sentence.tokens[sentence.fields[-1].end :]]
-    if not is_marked or any("WORD" in word.tags and word.tags.isdisjoint(("PHASE", "warning")) for word in words):
+    if not is_marked or any("WORD" in word.tags and word.tags.isdisjoint(("PHASE", "warning", "of")) for word in words):
         return None
     is_refused = sentence.tokens[1].text == "#" or "TROUBLE" in sentence.announces
     is_placed = len(sentence.counts) == 1 and unit_of(sentence.counts[0].name) in ("epoch", "step")
-    return with_values("aside", sentence) if is_refused and is_placed else None
+    return (with_values("aside", sentence) if is_placed else _as_gleaned(sentence)) if is_refused else None
 
 
 def _code(sentence: Sentence) -> Template | None:
@@ -146,7 +154,8 @@ def _code(sentence: Sentence) -> Template | None:
             and ("lower" not in named or named["lower"].text[0].islower())
             and ("callee" not in named or named["callee"].tags.isdisjoint(("COUNTER", "tensor", "MEASURE")))
         ):
-            return refused(sentence, "it is source code or a command")
+            row = _as_gleaned(sentence) if sign is _ASSIGNMENTS and sentence.measures else None
+            return row or refused(sentence, "it is source code or a command")
     return None
 
 
@@ -299,6 +308,7 @@ LINE_RULES = (
     LineRule("a heading", as_heading, "---- Epoch 3/10 ----"),
     LineRule("a mention of an epoch", as_mention, "Epoch 3 took a while"),
     LineRule("a phase alone", as_phase, "Validation results:"),
+    LineRule("a phase among other words", as_other_phase, "== Test result (of the best) =="),
     LineRule("a measure alone", as_caption, "Test accuracy:"),
     LineRule("a value alone", as_bare_value, "0.93"),
     LineRule("no values", _no_values, "* Prec@1 02 60.5"),
@@ -354,7 +364,13 @@ def _with_gleaned(template: Template, fuller: Sentence) -> Template:
     if second.kind in ("loose", "unknown score"):
         return second._replace(is_doubtful=True)
     is_placed = second.rule == _PLACED and second.reason not in (ONE_BATCH, ONE_ITEM)
-    if is_placed and (axis := fuller.shape.axis):
-        counts = sorted(fuller.counts, key=lambda count: count.name != (axis.outer or axis.column))
-        return with_values("gleaned", fuller)._replace(counts=tuple(counts), names_epoch=template.kind == "mention")
-    return template
+    row = _as_gleaned(fuller) if is_placed else None
+    return row._replace(names_epoch=template.kind == "mention") if row else template
+
+
+def _as_gleaned(sentence: Sentence) -> Template | None:
+    """Its first count is its position."""
+    if not sentence.counters or (axis := sentence.shape.axis) is None:
+        return None
+    counts = sorted(sentence.counts, key=lambda count: count.name != (axis.outer or axis.column))
+    return with_values("gleaned", sentence)._replace(counts=tuple(counts))

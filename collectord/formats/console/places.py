@@ -77,6 +77,10 @@ class PlacingState(ParserState):
     step: Position | None = None
     total_steps: Position = 0
     step_heading: StepHeading | None = None
+    # How many rows there were after the last line such as `loss = 0.4`, and whether the first `step = 100` came just
+    # then. Such steps stand among their values, and are no headings.
+    rows_at_entry: int | None = None
+    are_steps_entries: bool = False
     # The kinds of loose line that came before any position, each by its first name.
     leading: tuple[str, ...] = ()
     # The last epoch in which a starred line followed the training's batches, and whether another has followed an

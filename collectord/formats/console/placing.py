@@ -32,7 +32,7 @@ from collectord.formats.console.templating import REASONS
 from collectord.formats.console.unread import note_unread
 from collectord.formats.console.unsure import AT_STEP, BY_ROW, IN_EPOCH, add_unsure, inferred_axis, sure_rows
 from collectord.formats.rows import axis_along, note_plan
-from collectord.series.names import is_held_out, is_loss, is_measurement
+from collectord.series.names import is_held_out, is_loss, is_measurement, phase_of
 from collectord.series.records import Recorder
 from collectord.series.streams import Axis, unit_of
 
@@ -42,6 +42,7 @@ BEST_OF = "best_of"
 # While the memo has one of these, every line needs `place`.
 CONTEXTS = frozenset({EpochHeading.key, PhaseHeading.key, Reloaded.key})
 
+_BOTH = {"val", "test"}
 _REDRAWN = Axis("epoch", repeats="replace")
 
 
@@ -120,7 +121,10 @@ def _heading(recorder: Recorder, line: Line) -> bool:
     state, ((name, position),) = recorder.state(PlacingState), line.row.items()
     total = line.totals.get(name, 0)
     if unit_of(name) != "epoch":
-        state.step_heading = StepHeading(name, position, total, sure_rows(recorder))
+        is_entry = " = " in line.text and state.rows_at_entry == recorder.records.count
+        state.are_steps_entries |= is_entry and state.step_heading is None
+        if not state.are_steps_entries:
+            state.step_heading = StepHeading(name, position, total, sure_rows(recorder))
         return True
     heading = epoch_heading(recorder) or EpochHeading(first_epoch=position, steps_lead=sure_rows(recorder) > 0)
     recorder.remember(heading)
@@ -143,6 +147,12 @@ def _phase(recorder: Recorder, line: Line) -> bool:
     recorder.remember(PhaseHeading(template.stream, template.is_outcome, epoch))
     if epoch is not None:
         _name_epoch(recorder, epoch)
+    return False
+
+
+def _other_phase(recorder: Recorder, line: Line) -> bool:
+    if (heading := phase_heading(recorder)) and {phase_of(heading.label), phase_of(line.template.stream)} == _BOTH:
+        recorder.forget(PhaseHeading)
     return False
 
 
@@ -222,6 +232,7 @@ def _loose(recorder: Recorder, line: Line) -> bool:
     if says_best and state.last_loose == (state.epoch, recorder.records.count, line.row):
         return note_unread(recorder, line, REASONS["RECORD"])
     is_placed = place_loose(recorder, line)
+    state.rows_at_entry = recorder.records.count if " = " in line.text and line.template.has_phase else None
     state.last_loose = None if says_best else (state.epoch, recorder.records.count, line.row)
     return is_placed
 
@@ -230,6 +241,7 @@ _PLACERS: dict[Kind, Callable[[Recorder, Line], bool]] = {
     "row": _row,
     "heading": _heading,
     "phase": _phase,
+    "other phase": _other_phase,
     "mention": _mention,
     "loose": _loose,
     "redrawn": _redrawn,

@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from collectord.documents.values import number
-from collectord.formats.console import coco
+from collectord.formats.console import coco, transposed
 from collectord.formats.console.aligned import AlignedHeader, ScoresHeader, add_aligned, add_scores, note_header
 from collectord.formats.console.bars import add_bar
 from collectord.formats.console.blocks import IndentedBlock, add_block_line
@@ -54,6 +54,7 @@ def line_readers(axis: str | None, numbered: bool, rules: DictRules) -> tuple[Li
         LineReader("COCO's scores", coco.add_coco, coco.SIGNS, coco.CocoTable.key),
         LineReader("a dict", partial(add_dict_line, axis_name=axis, numbered=numbered, rules=rules), ("{",)),
         LineReader("a namespace", add_namespace, ("Namespace(",)),
+        LineReader("a table of phases", transposed.add_transposed, transposed.SIGNS, transposed.PhaseColumns.key),
         LineReader("a row of scores", add_scores, state=ScoresHeader.key),
         LineReader("a row of a table", partial(add_aligned, axis=axis), state=AlignedHeader.key),
     )

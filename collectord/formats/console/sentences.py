@@ -132,6 +132,8 @@ def with_gleaned(sentence: Sentence) -> Sentence | None:
     tokens = sentence.tokens
     if sentence.after_torn or not (more := gleaned(tokens, sentence.fields)):
         return None
+    if not tags_in(tokens[: min(field.start for field in (*more, *sentence.fields))]).isdisjoint(("BETTER", "SO_FAR")):
+        return None
     taken = {field.value for field in more}
     fields = sorted([*more, *(f for f in fields_in(tokens) if f.value not in taken)], key=lambda field: field.value)
     return _sentence(sentence.raw_tokens, tokens, sentence.counters, fields, sentence.axis_name)
@@ -252,9 +254,13 @@ def _derived(tokens: Tokens, fields: list[Field]) -> Iterator[Field]:
     """After `std`, or after `best` in the middle of a line, a measure's name is not that of the measure."""
     for field in fields:
         word = tokens[field.start - 1]
+        word = tokens[field.start - 2] if "of" in word.tags and "SPREAD" in tokens[field.start - 2].tags else word
         is_minutes = word.text == "min" and any(f.end == field.start - 1 and is_bookkeeping(f.name) for f in fields)
         is_derived = "SPREAD" in word.tags or ("SO_FAR" in word.tags and field is not fields[0] and not is_minutes)
         is_renamed = is_derived and not field.is_cell and is_measurement(field.name)
+        if "COUNTER" in classes_of(field.name) and "SECONDS" in tokens[field.end].tags and tokens[field.end].gap:
+            # Under a counter's name it would become the axis.
+            field = field._replace(name=f"{field.name}_time")
         yield field._replace(name=f"{word.text}_{field.name}") if is_renamed else field
 
 

@@ -20,6 +20,7 @@ Kind = Literal[
     "row",  # values with a position
     "heading",  # a position alone, for the lines below it
     "phase",  # a phase alone, for the lines below it
+    "other phase",  # a phase, in a line that is no heading
     "mention",  # an epoch, in a line that is about something else
     "loose",  # values without a position
     "redrawn",  # Keras's line, which it draws again after each batch

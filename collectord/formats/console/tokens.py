@@ -17,7 +17,7 @@ WHOLE, DECIMAL = "\0", "\1"
 _NUMBER = re.compile(
     r"""([-+.0-9nNiI]
     (?:(?<![\w@.].)|(?<=[Ee]poch[0-9])|(?<=\.\.\.[0-9])   # Digits in `top1` and `Acc@5` are part of the name,
-      |(?<=[\u4e00-\u9fff][0-9]))
+      |(?<=[\u4e00-\u9fff][0-9])|(?<=[Ll]oss[0-9])(?=[0-9]*\.[0-9]))
     (?<![A-Za-z]-.)(?<!\ of\ n)                           # as in `top-1` and `number of nan iterations`.
     (?:(?<=[0-9])(?<![0-9][:,].)[0-9]{0,2}(?:,[0-9]{3})+(?![0-9]|,[0-9])(?:\.[0-9]+)?  # 14,200
       |(?<=[0-9])[0-9]*(?:\.(?!\.)[0-9]*)?
@@ -72,7 +72,10 @@ END = Token("", frozenset({"END"}))
 
 
 def cut_at_numbers(line: str) -> list[str]:
-    """The text before the first number, that number, the text up to the next, and so on."""
+    """The text before the first number, that number, the text up to the next, and so on. Each keeps its length."""
+    if line[:2] in ("('", "['"):
+        # A printed tuple or list of a line's parts.
+        line = line.replace("', ", "   ").replace("'", " ")
     if "+" in line:
         line = _PLUS_MINUS.sub(lambda found: "±".ljust(len(found[0])), line)
     return _NUMBER.split(line)

@@ -18,7 +18,16 @@ from collectord.formats.console.templating import (
 )
 from collectord.formats.console.tokens import END, Tokens, message_of
 from collectord.formats.console.vocabulary import classes_of
-from collectord.series.names import is_bookkeeping, is_held_out, is_measurement, is_unknown_score, measures_in, words
+from collectord.series.names import (
+    is_about_a_measure,
+    is_bookkeeping,
+    is_described,
+    is_held_out,
+    is_measurement,
+    is_unknown_score,
+    measures_in,
+    words,
+)
 
 _OLD_REDRAWN = Pattern("START - WHOLE ~s - WORD :")
 _REPORTED = Pattern("START accuracy DECIMAL WHOLE END")
@@ -222,5 +231,15 @@ def as_darknet(sentence: Sentence) -> Template | None:
 
 
 def as_prose(sentence: Sentence) -> Template | None:
-    """Whatever is left."""
-    return refused(sentence, "it has no position, and other words come before its values")
+    """Whatever is left. The words before the values go into their names, which are then only gleaned."""
+    said = [token.text for token in message_of(sentence.lead) if token.tags.isdisjoint(("FILLER", "PREPOSITION"))]
+    remark = re.sub(r"\W+", "_", " ".join(said[-_MAX_LEAD_WORDS:])).strip("_")
+    fields = tuple(
+        field._replace(name=f"{field.name}[{remark}]" if remark and not field.is_gleaned else field.name)
+        for field in sentence.fields
+        if is_measurement(field.name) and "DECIMAL" in sentence.tokens[field.end - 1].tags
+    )
+    is_other = "BETTER" in sentence.lead_tags or is_about_a_measure(" ".join(said))
+    if not fields or is_other or not all(is_described(field.name) for field in fields):
+        return refused(sentence, "it has no position, and other words come before its values")
+    return Template("loose", fields=fields, has_phase=is_held_out(remark), is_doubtful=True)

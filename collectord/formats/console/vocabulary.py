@@ -36,6 +36,8 @@ _CLASSES = {
     # Names that need no sign before their value, though they are no measurements.
     "GAUGE": "lr time gnorm grad_norm learning_rate mfu",
     "SO_FAR": "best max maximum min minimum lowest highest previous initial baseline",
+    # These may speak of a record too, so nothing is gleaned after them.
+    "BETTER": "better largest smallest optimal new",
     "SPREAD": "std",
     # Another model than the one that is being trained.
     "VARIANT": "ema swa",
@@ -56,6 +58,7 @@ _CLASSES = {
     "PREPOSITION": "of on at for in over after",
     "LEVEL": "info debug am pm",
     "UNIT": "s ms db kb mb gb kib mib gib",
+    "SECONDS": "s ms sec secs seconds",
     "KEYWORD": "def if for while return assert",
     "PRINTER": "print format info write log",
     "SAVING": "save saved saving checkpoint",
