@@ -85,7 +85,9 @@ FIELDS = (
 )
 # With one of these, a name is about a measure and is not the measure.
 _ABOUT = _set("worst len length time count num size thr thresh threshold frac pred target feature attn attention")
-_NO_SCORE = _ABOUT | _set("best min max std var weight scale lr epoch step steps norm ratio rate per")
+_NO_SCORE = _ABOUT | _set(
+    "best min max std var weight scale lr epoch step steps norm ratio rate per tokens pixels points"
+)
 # These add nothing to a measure's name. Any other word makes it that of a part, such as one class or one task.
 _PLAIN = _set("train val test mean avg average total epoch end all rollout charts env critic objective rlhf")
 # These are only ever computed over a whole set, the likelier to rank by first.
@@ -340,7 +342,7 @@ def _in_general(streams: Streams, candidates: list[Column]) -> Default:
         name = ".".join(pair)
         is_rare, is_raw = not is_common_measurement(name), not terms(name) & _AVERAGED
         is_one_batch, is_inferred = _is_one_batch(streams, pair), streams[pair[0]].axis.is_last_resort
-        is_apart = bool(with_losses) and pair[0] not in with_losses and not is_loss(name)
+        is_apart = bool(with_losses) and pair[0] not in with_losses and not _is_gleaned(streams, pair)
         is_scored = not is_one_batch and "train" not in words(name) and (is_apart or terms(name) & _OF_AN_EVALUATION)
         kind = _place_of_a_set(name), not is_scored, is_one_batch, is_inferred, is_rare, is_described(pair[1])
         among_equals = bool(terms(name) & _PENALTIES), is_raw, _detail(name)[0], bool(streams[pair[0]].axis.inner)

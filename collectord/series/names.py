@@ -86,7 +86,8 @@ _QUALIFIERS = frozenset(
 _DERIVED = frozenset("scale scaler weight weights coef factor lambda thresh best min max std var neg negative".split())
 _OF_THE_DATA = _DERIVED | frozenset(
     "size split ratio frac fraction percent percentage pct portion proportion rate prob p len length num count samples "
-    "interval every freq frequency check limit batch batches step steps epoch epochs lr thr threshold mean".split()
+    "interval every freq frequency check limit batch batches step steps epoch epochs lr thr threshold mean "
+    "usage gpu cpu tokens pixels points".split()
 )
 # After a measure, these make the value that of something else.
 _ABOUT_A_MEASURE = _DERIVED | frozenset(

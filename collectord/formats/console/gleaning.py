@@ -157,8 +157,8 @@ def _only_value(tokens: Tokens, found: Match) -> str | None:
 
 
 def _phase(tokens: Tokens, found: Match) -> str | None:
-    is_named = not {"MEASURE", "PREPOSITION"}.isdisjoint(tokens[found.start - 1].tags)
-    return None if is_named else tokens[found.start].text.lower()
+    """After a word it is a part of a name, as in `Q val` and `std dev`."""
+    return None if "WORD" in tokens[found.start - 1].tags else tokens[found.start].text.lower()
 
 
 UNKNOWN_NAMES = (

@@ -38,7 +38,6 @@ from collectord.formats.console.unplaced import (
     as_item,
     as_loose,
     as_no_measure,
-    as_numbered,
     as_prose,
     as_record,
     as_redrawn,
@@ -325,7 +324,6 @@ LINE_RULES = (
     LineRule("one batch of an evaluation", as_batch, "Test: [3/20] Loss 0.4 (0.5)"),
     LineRule("one item of an evaluation", as_item, "Sample: 7, validation mIoU: 0.4"),
     LineRule("values without a position", as_loose, "Val loss: 0.4"),
-    LineRule("values after a count of an unknown name", as_numbered, "Game 3 score 0.4"),
     LineRule("values in a sentence", as_prose, "We then found that the accuracy is 0.5"),
 )
 

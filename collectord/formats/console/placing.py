@@ -142,7 +142,8 @@ def _phase(recorder: Recorder, line: Line) -> bool:
     if not is_held_out(template.stream):
         recorder.forget(PhaseHeading)
         return False
-    note_caption(recorder, line._replace(template=template._replace(subject=template.stream)))
+    if not line.text.rstrip(". ").endswith("ing"):
+        note_caption(recorder, line._replace(template=template._replace(subject=template.stream)))
     epoch = next((at for name, at in line.row.items() if unit_of(name) == "epoch"), None)
     recorder.remember(PhaseHeading(template.stream, template.is_outcome, epoch))
     if epoch is not None:

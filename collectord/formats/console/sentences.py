@@ -257,7 +257,7 @@ def _derived(tokens: Tokens, fields: list[Field]) -> Iterator[Field]:
         word = tokens[field.start - 2] if "of" in word.tags and "SPREAD" in tokens[field.start - 2].tags else word
         is_minutes = word.text == "min" and any(f.end == field.start - 1 and is_bookkeeping(f.name) for f in fields)
         is_derived = "SPREAD" in word.tags or ("SO_FAR" in word.tags and field is not fields[0] and not is_minutes)
-        is_renamed = is_derived and not field.is_cell and is_measurement(field.name)
+        is_renamed = is_derived and not field.is_cell and (is_measurement(field.name) or field.name.lower() == "dev")
         if "COUNTER" in classes_of(field.name) and "SECONDS" in tokens[field.end].tags and tokens[field.end].gap:
             # Under a counter's name it would become the axis.
             field = field._replace(name=f"{field.name}_time")

@@ -61,7 +61,9 @@ def as_unknown(sentence: Sentence) -> Template | None:
 def as_unknown_score(sentence: Sentence) -> Template | None:
     """Values of unknown names, of which the line says that they are of held-out data."""
     label = next((phase for field in sentence.fields if (phase := field.phase or "") and is_held_out(phase)), None)
-    label = label or sentence.phase or next((name for name in sentence.names if name.lower() in _VALIDATION), "")
+    # In `Q val` it is short for value.
+    alone = (field.name for field in sentence.fields if "WORD" not in sentence.tokens[field.start - 1].tags)
+    label = label or sentence.phase or next((name for name in alone if name.lower() in _VALIDATION), "")
     if sentence.measures or not is_held_out(label) or sentence.batch or _plainly_named(sentence):
         return None
     if len(message_of(sentence.lead)) > _MAX_LEAD_WORDS or any(map(is_bookkeeping, (t.text for t in sentence.lead))):
@@ -214,13 +216,6 @@ def as_loose(sentence: Sentence) -> Template | None:
     )
 
 
-def as_numbered(sentence: Sentence) -> Template | None:
-    """A script's own word for its counter, as in `Game 3 score 0.4`."""
-    if len(message_of(sentence.lead)) > 1 or not _OWN_COUNTER.is_in([*sentence.lead, END]):
-        return None
-    return with_values("loose", sentence)._replace(counts=(), is_doubtful=True)
-
-
 def as_darknet(sentence: Sentence) -> Template | None:
     """It writes each name after its value. Its step looks like the label that srun gives a task."""
     if (found := _DARKNET.search(sentence.raw_tokens)) is None:
@@ -234,10 +229,11 @@ def as_prose(sentence: Sentence) -> Template | None:
     """Whatever is left. The words before the values go into their names, which are then only gleaned."""
     said = [token.text for token in message_of(sentence.lead) if token.tags.isdisjoint(("FILLER", "PREPOSITION"))]
     remark = re.sub(r"\W+", "_", " ".join(said[-_MAX_LEAD_WORDS:])).strip("_")
+    is_counted = len(said) == 1 and _OWN_COUNTER.is_in([*sentence.lead, END])
     fields = tuple(
         field._replace(name=f"{field.name}[{remark}]" if remark and not field.is_gleaned else field.name)
         for field in sentence.fields
-        if is_measurement(field.name) and "DECIMAL" in sentence.tokens[field.end - 1].tags
+        if is_measurement(field.name) and (is_counted or "DECIMAL" in sentence.tokens[field.end - 1].tags)
     )
     is_other = "BETTER" in sentence.lead_tags or is_about_a_measure(" ".join(said))
     if not fields or is_other or not all(is_described(field.name) for field in fields):
