@@ -17,7 +17,7 @@ from collectord.reading.sources import Sources
 from collectord.runs.plans import plans_in
 from collectord.runs.progress import has_logged_all, progress_of, row_spacing
 from collectord.runs.run import Ending, Progress, Reading
-from collectord.series.names import is_measurement, words
+from collectord.series.names import is_held_out, is_measurement, words
 from collectord.series.records import Records
 from collectord.series.scans import count_of, finite_ranges, is_finite, last_finite_row
 from collectord.series.streams import Streams
@@ -190,9 +190,7 @@ def _a_value_for_each_epoch(evidence: _Evidence) -> str | None:
 def _only_test(evidence: _Evidence) -> str | None:
     """A test that a script runs as it goes along has been run before."""
     reading, streams = evidence.reading, evidence.streams
-    # Keras and Lightning stop early without a word.
-    has_peaked = reading.best and reading.latest_at is not None and reading.best.at + _FEW <= reading.latest_at
-    if reading.progress.done <= _FEW or (_is_short(reading, streams) and not has_peaked):
+    if reading.progress.done <= _FEW or (_is_short(reading, streams) and not _has_peaked(reading)):
         return None
     tests = set(_measured(streams, "test"))
     is_result = any(
@@ -200,6 +198,11 @@ def _only_test(evidence: _Evidence) -> str | None:
         for records, _ in evidence.consoles
     )
     return "its only test follows its last row" if tests == {(1, True)} or (is_result and not tests) else None
+
+
+def _has_peaked(reading: Reading) -> bool:
+    """Keras, Lightning and many scripts then stop early without a word."""
+    return bool(reading.best and reading.latest_at is not None and reading.best.at + _FEW <= reading.latest_at)
 
 
 def _measured(streams: Streams, word: str | None = None) -> Iterator[tuple[int, bool]]:
@@ -236,6 +239,8 @@ def _is_enough(line: EndLine, is_among_rows: bool, reading: Reading, streams: St
     has_habits = any(stream.positions[0] < stream.positions[-1] for stream in streams.values())
     if not has_habits or (reading.progress.unit == "epoch" and reading.progress.done <= 1):
         return False
+    if line.weight == "hint" and is_among_rows and reading.metric and reading.metric.unit == "epoch":
+        return not _is_short(reading, streams) or (is_held_out(reading.metric.name) and _has_peaked(reading))
     return line.weight in ("report", "stop") or (
         (is_among_rows or line.weight == "status") and not _is_short(reading, streams)
     )

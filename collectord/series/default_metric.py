@@ -1,5 +1,6 @@
 """The metric of a run for which neither the settings nor the trainer names one."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
@@ -96,6 +97,7 @@ _OF_A_SET = ("wer", "bleu", "sacrebleu", "fid", "eer", "ndcg", "mrr", "cider", "
 _OF_AN_EVALUATION = _set("f1 auc auroc aupr auprc rocauc mcc spearman pearson hitrate")
 _PHASES = _set("val valid validation eval dev test")
 _OF_AN_AGENT = _set("ep episode episodes timestep timesteps policy actor critic value entropy kl epsilon q env rollout")
+_MARKED = re.compile("V(?:Acc|F1|AUC|Dice|IoU)")
 _SELDOM = 5
 # These terms of a loss may rise as a model gets better.
 _PENALTIES = _set("kl kld mmd reg regularization aux penalty wd decay entropy adv commit")
@@ -191,11 +193,12 @@ def _is_training_among_held_out(pair: Column) -> bool:
 
 def _unknown_scores(streams: Streams, columns: Sequence[Column]) -> list[Column]:
     """The held-out columns that behave as a measure does, whatever they are called: they move, and count nothing."""
-    named = [pair for pair in columns if phase_of(".".join(pair)) and not terms(pair[1]) & _NO_SCORE]
+    named = [pair for pair in columns if phase_of(".".join(pair)) or _MARKED.fullmatch(pair[1])]
     return [
         pair
         for pair in named
         if not is_bookkeeping(pair[1])
+        and not terms(pair[1]) & _NO_SCORE
         and len({value for value in first_floats(streams[pair[0]].columns[pair[1]], 3) if value % 1}) > 1
     ]
 
@@ -404,7 +407,7 @@ def _rank_in(field: Field, name: str, has_sizes: bool) -> tuple[int, ...] | None
     if place is None or found & _ABOUT or not (goal_of(name) == "max" or (goal_of(name) is None and "score" in found)):
         return None
     # Of mAP's thresholds, the mean over 50 to 95 comes first, and a bare name means that.
-    has_one_threshold = bool(found & {"50", "5"}) and "95" not in found
+    has_one_threshold = any(map(str.isdigit, found)) and not (found & {"50", "5"} and "95" in found)
     # Beside other sizes `m` is for objects of medium size. Ultralytics's `(M)` is for masks.
     is_lesser = bool(found & field.lesser) or ("m" in found and (has_sizes or bool(found & {"bbox", "segm"})))
     parts = sum(not word.isdigit() for word in found.difference(_PLAIN, *measures, *field.preferred))

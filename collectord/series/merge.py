@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from collectord.series.columns import Columns, rows_with_values, stacked
 from collectord.series.names import is_bookkeeping, may_mean_the_same, words
-from collectord.series.pairing import compared, written_into
+from collectord.series.pairing import agree, compared, written_into
+from collectord.series.phase_logs import set_apart
 from collectord.series.scans import contains, first_floats, is_rising, may_be_nonfinite, row_of
 from collectord.series.streams import AFTER_STEP, Axis, Position, Series, Stream, Streams, without_empty
 from collectord.text.problems import Problem
@@ -27,8 +28,10 @@ class _Twin(NamedTuple):
 def merged(sources: Sequence[tuple[str, Series]]) -> tuple[Series, list[Problem]]:
     """Join named sources, given the most exact first. Also says which ones contradict a better one."""
     sources = [(label, series) for label, series in sources if series.streams or series.starts]
+    apart = set_apart(sources) if len(sources) > 1 else {}
+    sources = [(label, apart.get(label, series)) for label, series in sources]
     if len(sources) > 1 and any(_is_sure(series) for _, series in sources):
-        sources = [(label, series) for label, series in sources if _is_sure(series) or not series.streams]
+        sources = [(label, one) for label, one in sources if _is_sure(one) or not one.streams or label in apart]
     if len(sources) < 2:
         return (sources[0][1] if sources else Series()), []
     whole, problems = Series(), []
@@ -188,19 +191,6 @@ def _is_copy(better: Streams, name: str, stream: Stream, column: str) -> bool:
             if len(others) >= 3 and all(map(agree, others, values)) and is_whole:
                 return True
     return False
-
-
-def agree(first: Any, second: Any) -> bool:
-    """Equal but for float32, or for the digits that the shorter one was printed with."""
-    if first == second or str(first) == str(second):
-        return True
-    if type(first) not in (int, float) or type(second) not in (int, float):
-        return False
-    if not (math.isfinite(first) and math.isfinite(second)):
-        return False
-    mantissa, _, exponent = min(repr(float(first)), repr(float(second)), key=len).partition("e")
-    last_digit = 10.0 ** (int(exponent or 0) - len(mantissa.partition(".")[2]))
-    return math.isclose(first, second, rel_tol=1e-6, abs_tol=0.51 * last_digit)
 
 
 def _filled(stream: Stream, column: str, sources: Mapping[str, str] | None = None) -> Stream:

@@ -51,7 +51,7 @@ _RARER_HIGHER = frozenset(
 # Measures that are spelled in several words, and the one word that stands for each.
 _PHRASES = {
     "exactmatch": "exact match",
-    "fscore": "f score|f measure|idf1|hmean",
+    "fscore": "f score|f measure|idf1",
     "mrr": "reciprocal rank",
     "rsquared": r"r2(?!\d)|r squared",
     "dicescore": "dice coeff?(?:icient)?",
@@ -63,7 +63,7 @@ _PHRASES = {
     "successrate": "success (?:rate|mean|once)|(?:(?<=mean.)|(?<=avg.)|(?<=eval.)|(?<=test.))success",
     "winrate": "win rate|battle won",
     "return": "(?<=ep.)ret|(?<=[_/])returns|returns(?=[_/])",
-    "reward": "eprew(?:mean)?|(?<=ep_)r|(?<=episode_)r",
+    "reward": "eprew(?:mean)?",
     "acc": "accuracies",
     "miou": "mean io?u",
     "map": "mean (?:ap|average precision)",
@@ -78,7 +78,7 @@ _PHRASE = "(?<![a-z])(?:{})(?![a-z])".format(
 )
 _COMMON = _LOWER_IS_BETTER | _HIGHER_IS_BETTER
 _MEASURES = _COMMON | _RARER_LOWER | _RARER_HIGHER
-_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Za-z])(?=[A-Z][a-z])")
+_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[a-z])(?=[A-Z][a-z])")
 _QUALIFIERS = frozenset(
     "train val test total lm avg mean running batch step epoch end iter inner ema overall values".split()
 )
@@ -99,7 +99,7 @@ _ABOUT_A_MEASURE = _DERIVED | frozenset(
 )
 # Words that as often name something else, so that they only suggest a measure. The likelier come first.
 _HINTS: tuple[tuple[Goal, str], ...] = (
-    ("max", "fitness|utility|wins?|profit|success|solved"),
+    ("max", "fitness|utility|wins?|profit|success|solved|ep_r"),
     ("min", "costs?|objective|obj|criterion|crit|l"),
     ("min", r"l1|l2|recons?|reconstruction|rec|ce|bce|xe|residual|res|distortion"),
 )
@@ -107,7 +107,7 @@ _OF_SAMPLING = ({"top", "k"}, {"top", "p"})
 # `CELoss`, `LossPi`, `logloss`, `testacc` and `mF1`.
 _GLUED_MEASURE = re.compile(
     r"(?<=[A-Za-z])(?=Loss|CrossEntropy)|(?<=[Ll]oss)(?=[A-Z])|(?<=[a-z])(?<!\bg)(?=loss)|(?<=[a-z]{2})(?=acc(?![a-z]))"
-    r"|(?i:(?<=train)|(?<=val)|(?<=valid)|(?<=test)|(?<=dev))(?=accuracy)|(?<=[A-Za-z])(?=F1(?!\d))"
+    r"|(?i:(?<=train)|(?<=val)|(?<=valid)|(?<=test)|(?<=dev))(?=accuracy)|(?<=[a-z])(?=F1(?!\d))"
 )
 _BOOKKEEPING = frozenset(
     "time timestamp wall walltime elapsed duration eta date runtime dt sec second seconds ms speed throughput "
@@ -165,7 +165,7 @@ def is_measurement(name: str) -> bool:
 
 def hint_in(name: str) -> tuple[int, Goal] | None:
     """How weakly a name that is no known measure's suggests one, and which way that would be better."""
-    parts = re.findall(r"[a-z]+\d*", _CAMEL.sub(" ", name).lower())
+    parts = [name.lower(), *re.findall(r"[a-z]+\d*", _CAMEL.sub(" ", name).lower())]
     found = ((rank, goal) for rank, (goal, hints) in enumerate(_HINTS) if any(re.fullmatch(hints, p) for p in parts))
     return next(found, None)
 

@@ -1,5 +1,6 @@
 """Two streams side by side along their positions, a stretch at a time."""
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -105,3 +106,16 @@ def _written(own: Stream, other: Stream) -> Columns:
         return dict(columns)
     order = sorted(range(len(positions)), key=positions.__getitem__)
     return {name: list(map(values.__getitem__, order)) for name, values in columns.items()}
+
+
+def agree(first: Any, second: Any) -> bool:
+    """Equal but for float32, or for the digits that the shorter one was printed with."""
+    if first == second or str(first) == str(second):
+        return True
+    if type(first) not in (int, float) or type(second) not in (int, float):
+        return False
+    if not (math.isfinite(first) and math.isfinite(second)):
+        return False
+    mantissa, _, exponent = min(repr(float(first)), repr(float(second)), key=len).partition("e")
+    last_digit = 10.0 ** (int(exponent or 0) - len(mantissa.partition(".")[2]))
+    return math.isclose(first, second, rel_tol=1e-6, abs_tol=0.51 * last_digit)

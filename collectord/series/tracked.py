@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from collectord.series.columns import derive, rows_with_values
-from collectord.series.merge import agree
 from collectord.series.metrics import Column, numeric_columns
 from collectord.series.names import is_bookkeeping, is_held_out, is_measurement, words
-from collectord.series.pairing import compared, written_into
+from collectord.series.pairing import agree, compared, written_into
 from collectord.series.scans import first_floats, is_rising, lowest
 from collectord.series.streams import AFTER_STEP, Axis, Position, Series, Stream, Streams
 

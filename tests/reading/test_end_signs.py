@@ -483,3 +483,88 @@ def test_a_bar_that_is_drawn_again_after_an_error_is_no_progress(root):
 def test_a_closing_test_in_whole_percents(root):
     entry, _ = read(root, {"train.log": epochs(total=0) + "Accuracy of the network on the 10000 test images: 55 %\n"})
     assert entry["run"]["results"] == {"test_Accuracy": 55}
+
+
+AFTER_THE_LOOP = [
+    "Plots saved to out/curves.png",
+    "Models saved to out/agent",
+    "Writing the predictions to out/test.csv",
+    "Loading the best model for testing",
+    "[train] done. best_val=0.31",
+    "[Finished in 1928.4s]",
+]
+STOPS_SHORT = [
+    "Environment solved in 412 episodes!",
+    "Converged after 5 epochs",
+    "Terminating due to lack of improvement in dev fscore.",
+    "Early Stopping....@ 5 epoch for patience @ 10.0",
+]
+
+
+@pytest.mark.parametrize("line", AFTER_THE_LOOP + STOPS_SHORT)
+def test_what_a_script_does_once_after_its_loop_is_a_guess_that_needs_silence(root, line):
+    run = judged(root, epochs(total=None) + line + "\n")
+    assert (run.state, over(run).holds) == ("done", False)
+    assert judged(root, {}, later=0).state == "running"
+    assert judged(root, epochs() + line + "\n").state == ("done" if line in STOPS_SHORT else "stalled")
+    assert judged(root, epochs(total=None, after=line + "\n")).state == "stalled"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Saved checkpoint to out/epoch.pt",
+        "New best model saved",
+        "Saving the model",
+        "Config saved to out/config.yaml",
+        "Not converged after 5 epochs",
+        "Problems solved: 12",
+        "Will stop early after 3 more epochs with no improvement",
+    ],
+)
+def test_what_a_script_may_do_along_the_way(root, line):
+    assert judged(root, epochs(total=None) + line + "\n").state == "stalled"
+
+
+def test_a_summary_long_after_the_best_epoch_is_of_a_silent_early_stop(root):
+    text = "".join(f"Epoch {n}/40 val_loss={abs(n - 3) + 0.5}\n" for n in range(1, 8))
+    assert judged(root, text + "best val loss: 0.5\n").state == "done"
+
+
+@pytest.mark.parametrize(
+    ("counts", "state"),
+    [("1/5 2/5 3/5 4/5 5/5", "done"), ("1/6 2/6 3/6 4/6 5/6", "stalled"), ("1/4 2/4 3/4 4/4 1/9 2/9 3/9", "stalled"),
+     ("1/4 2/4 3/4 4/4 1/4 2/4 3/4 4/4", "stalled")],
+)  # fmt: skip
+def test_lines_that_count_up_to_their_total(root, counts, state):
+    run = judged(root, "".join(f"E {count} | loss: 0.{n + 1}\n" for n, count in enumerate(counts.split())))
+    assert (run.state, over(run).holds) == (state, False)
+
+
+@pytest.mark.parametrize(("length", "state"), [(5, "done"), (4, "stalled")])
+def test_epochs_that_are_called_iterations(root, length, state):
+    assert judged(root, f"fit.py --niters {length} -n 8\n" + epochs(total=None)).state == state
+
+
+def test_a_bar_of_batches_does_not_reach_a_plan_in_steps(root):
+    bars = "".join(f"\rEpoch 1:  9%|#   | {n}/500 [00:01<01:00, 1.0it/s, loss=0.{n}]" for n in range(1, 40))
+    assert judged(root, "Total training steps: 20\n" + bars + "\n").state == "stalled"
+
+
+def test_a_count_of_completed_steps_is_no_plan(root):
+    assert judged(root, "Total iterations: 900 completed\nstep 1 loss 0.5\n").reading.progress.total is None
+
+
+@pytest.mark.parametrize(
+    ("text", "state"),
+    [
+        ("fit.sh: line 9: DATA: unbound variable\n", "failed"),
+        ("/var/spool/job7/slurm_script: line 12: python: command not found\n", "failed"),
+        ("fit.sh: line 3: conda: command not found\nloading the data\n", "stalled"),
+        ("fit.py: error: unrecognized arguments: -x\nUsing the GPU\n", "failed"),
+        ("/usr/bin/python3: No module named fit\n", "failed"),
+        ("Finished training! Saving the model.\n" + traceback("ValueError: bad record"), "failed"),
+    ],
+)
+def test_a_launch_that_fails_before_any_row(root, text, state):
+    assert judged(root, text).state == state

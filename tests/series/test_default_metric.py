@@ -144,3 +144,43 @@ def test_a_bare_name_does_not_make_one_metric_of_training_and_validation():
 def test_a_column_named_only_for_its_phase_is_a_guess_that_goes_the_way_it_has_moved(values, goal):
     metric = default(metrics=Stream(Axis("step"), {"step": [1, 2], "loss": [2.0, 1.0], "val": values}))
     assert (metric.column, metric.goal, bool(metric.guess)) == ("val", goal, True)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected", "goal"),
+    [
+        ("train_loss train_EPE EPE", "EPE", "min"),
+        ("loss precision recall f1", "f1", "max"),
+        ("loss acc best_acc", "acc", "max"),
+        ("loss acc", "loss", "min"),
+        ("loss TrA VAcc", "VAcc", "max"),
+        ("val_precision val_recall val_FScore", "val_FScore", "max"),
+        ("val_map@20 val_ndcg@20", "val_ndcg@20", "max"),
+        ("val_mAP@0.55 val_mAP", "val_mAP", "max"),
+        ("G_GAN G_L1 D_real", "G_L1", "min"),
+        ("KL Recon", "Recon", "min"),
+        ("time lr gain", "gain", "max"),
+    ],
+)
+def test_the_likeliest_of_names_that_settle_nothing(names, expected, goal):
+    metric = default(metrics=along("epoch", names))
+    assert (metric.column, metric.goal) == (expected, goal)
+
+
+def test_no_metric_among_several_unknown_names():
+    assert default(metrics=along("epoch", "gain spread")) is None
+
+
+def test_a_score_on_lines_of_its_own_is_of_an_evaluation():
+    assert default(metrics=along("epoch", "loss"), epoch_end=along("epoch", "acc")).name == "epoch_end.acc"
+
+
+@pytest.mark.parametrize(("step", "expected"), [(0, "metrics.loss"), (5, "val.loss")])
+def test_a_validation_of_the_untrained_model_alone_gives_way(step, expected):
+    lone = Stream(Axis("step"), {"step": [step], "loss": [9.5]})
+    assert default(metrics=along("step", "loss", 9), val=lone).name == expected
+
+
+def test_the_direction_of_an_unknown_score_is_not_that_of_its_last_value_alone():
+    stream = Stream(Axis("step"), {"step": [1, 2, 3, 4, 5], "val": [0.7, 0.5, 0.4, 0.6, 0.8]})
+    assert default(metrics=stream).goal == "min"

@@ -34,10 +34,9 @@ _COUNTER = re.compile(
     r"(?<![\w./-])(epoch|global_step|step|iteration|iter)[\s=:\[]{1,12}(\d{1,15})(?![\w.]|[,:]\d)", re.I
 )
 _STUMP = re.compile(r"""\{\s*["']""")
-_NAMED = re.compile(
-    r"""(?<![\w@/])([A-Za-z][\w@/]{0,60}+)(?: (?:metrics|results?|scores?|stats))? ?[:=]? ?\{([^{}]{0,2000}+)\}"""
-)
-_PART = re.compile(r"""["']([\w@/-]{1,60})["']: ([-+\w.]{1,40})""")
+_NAMED = re.compile(r"""(?<![\w@/])([A-Za-z][\w@/]{0,60}+) ?[:=] ?\{([^{}]{0,2000}+)\}""")
+_OF_A_PHASE = re.compile(_LABEL.pattern + r"[ a-z]{0,12}+[:=]? ?\{[^{}]{0,2000}+\}", re.I)
+_PART = re.compile(r"""["'](\w{1,60})["']: ([-+\w.]{1,40})""")
 _MAX_GLUED = 8
 _NUMERIC = frozenset({int, float})
 
@@ -78,14 +77,23 @@ def add_dict_line(recorder: Recorder, line: str, axis_name: str | None, numbered
         return line[0] == "{"
     if (text := _as_text(line)) and add_text(recorder, text, axis_name):
         return True
-    if not text and (found := find_dict(line, recorder)):
-        add_dict(recorder, *found, axis_name, numbered, rules)
+    for part in () if text else _by_phase(line):
+        if found := find_dict(part, recorder):
+            add_dict(recorder, *found, axis_name, numbered, rules)
     return True
 
 
+def _by_phase(line: str) -> list[str]:
+    """A line with a dict for each phase, as in `epoch 3 train: {...} val: {...}`, as a line for each."""
+    found = list(_OF_A_PHASE.finditer(line[:MAX_LENGTH])) if line.count("{") > 1 else []
+    if len(found) < max(line.count("{"), 2):
+        return [line]
+    return [f"{line[: found[0].start()]} {one[0]}" for one in found]
+
+
 def _as_text(line: str) -> str | None:
-    """A line with a dict for each measure or phase, as in `loss={'a': 1} top1={'b': 2}`, with a name for each value."""
-    found = [one for one in _NAMED.finditer(line[:MAX_LENGTH]) if is_measurement(one[1]) or _LABEL.match(one[1])]
+    """A line with a dict for each measure, as in `loss={'a': 1} top1={'b': 2}`, with a name for each value."""
+    found = [one for one in _NAMED.finditer(line[:MAX_LENGTH]) if is_measurement(one[1])]
     if len(found) < 2 or len(found) < line.count("{"):
         return None
     return _NAMED.sub(lambda one: ", ".join(f"{one[1]}_{k}={v}" for k, v in _PART.findall(one[2])), line)

@@ -212,7 +212,8 @@ def _opens_with_an_end(clause: Clause, line: Sequence[Clause]) -> bool:
     """COCO's evaluation prints `DONE (t=0.3s)`."""
     at = line.index(clause)
     is_end = " ".join(clause) in ("finished", "done", "all done", "completed", "end", "the end", "finished 0 epochs")
-    return is_end and is_alone(clause, line[:at]) and ("t",) not in line[at:]
+    before = [other for other in line[:at] if not _TRAINING.issuperset(other)]
+    return is_end and is_alone(clause, before) and ("t",) not in line[at:]
 
 
 def _hands_in(clause: Clause, line: Sequence[Clause]) -> bool:
@@ -233,7 +234,8 @@ def _speaks_of_stopping(clause: Clause, line: Sequence[Clause]) -> bool:
     said = {word for other in line for word in _split(other)}
     is_stop = not (_STOPS | {"break", "breaking", "terminate"}).isdisjoint(clause) and len(said) > 2
     is_other = _is_watching(line) or said & (_OTHER_CAUSES | _NOT_YET - {"not", "t"} | {"more", "set", "true", "none"})
-    return is_stop and bool(said & (_STALE - {"patience"} | {"early"})) and not is_other
+    is_placed = "early" in said and bool(said & _POSITIONS) and said.isdisjoint(("no", "not"))
+    return is_stop and (is_placed or bool(said & _STALE - {"patience"})) and not is_other
 
 
 def _is_solved(clause: Clause, line: Sequence[Clause]) -> bool:

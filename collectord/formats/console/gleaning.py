@@ -23,6 +23,7 @@ _VALUES = (
     Pattern("value=DECIMAL"),
 )
 _LIST = Pattern("MEASURE SIGN? [|( first=DECIMAL , DECIMAL")
+_DASHED = Pattern("MEASURE SIGN a=DECIMAL ~- b=~DECIMAL ~- c=~DECIMAL ~-? d=~DECIMAL? ~-? e=~DECIMAL?")
 _BY_PHASES = Pattern("MEASURE ( one=PHASE /|,|BAR other=PHASE ) SIGN? first=DECIMAL /|,|BAR second=DECIMAL")
 _NO_NAME = frozenset({"MEASURE", "PHASE", "COUNTER", "LEVEL", "UNIT", "SETTING"})
 
@@ -74,11 +75,12 @@ def _f_scores(known: list[Field]) -> Iterator[Field]:
 
 
 def _listed(tokens: Tokens, at: int) -> list[Field]:
-    """One value for each class or task, as in `IoU: [0.6, 0.8]`."""
-    found = _LIST.match(tokens, at)
-    places = values_from(tokens, found.places["first"]) if found else []
-    if not places or "CLOSE" not in tokens[places[-1] + 1].tags:
-        return []
+    """One value for each class or task, as in `IoU: [0.6, 0.8]`, or for each cut-off, as in `Recall: 0.1-0.2-0.3`."""
+    if found := _LIST.match(tokens, at):
+        places = values_from(tokens, found.places["first"])
+        places = places if "CLOSE" in tokens[places[-1] + 1].tags else []
+    else:
+        places = list(found.places.values()) if (found := _DASHED.match(tokens, at)) else []
     first = qualified(Field(tokens[at].text, 0, start=at), tokens[at - 1])
     return [
         first._replace(name=f"{first.name}[part_{n}]", value=tokens[place].number, end=place + 1)

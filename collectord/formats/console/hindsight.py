@@ -231,7 +231,7 @@ def _may_be_score(column: str) -> bool:
 def _is_setting(stream: str, column: str, points: Points) -> bool:
     """A config that is printed again gives the same number each time. So may a model that learns nothing."""
     first, name = points.values[0], f"{stream}.{column}"
-    may_be = type(first) is int or not (is_held_out(name) or is_loss(name))
+    may_be = type(first) is int or stream == IMPROVEMENTS or not (is_held_out(name) or is_loss(name))
     return may_be and is_finite(first) and first != 0 and count_of(points.values, first) == len(points)
 
 

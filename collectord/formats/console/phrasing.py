@@ -47,7 +47,7 @@ from collectord.formats.console.unplaced import (
 )
 from collectord.formats.console.vocabulary import classes_of
 from collectord.formats.rows import axis_along
-from collectord.series.names import is_held_out, is_unknown_score
+from collectord.series.names import is_held_out, is_measurement, is_unknown_score
 from collectord.series.streams import Axis, unit_of
 
 
@@ -188,6 +188,11 @@ def _announcement(sentence: Sentence) -> Template | None:
         return with_values("settings", sentence)
     if sentence.fields and all(name.lower().startswith("best") for name in sentence.names):
         return Template("refused", reason=REASONS["RECORD"])
+    if sentence.announces <= {"SAVING", "RECORD"} and sentence.announces and len(sentence.counts) == 1:
+        fields = tuple(field for field in sentence.fields if is_measurement(field.name))
+        if fields and unit_of(sentence.counts[0].name) in ("epoch", "step"):
+            reason = REASONS[max(sentence.announces)]
+            return Template("announced", (sentence.counts[0]._replace(total=None),), fields, reason=reason)
     return next((refused(sentence, why) for tag, why in REASONS.items() if tag in sentence.announces), None)
 
 
@@ -307,7 +312,7 @@ LINE_RULES = (
     LineRule("a heading", as_heading, "---- Epoch 3/10 ----"),
     LineRule("a mention of an epoch", as_mention, "Epoch 3 took a while"),
     LineRule("a phase alone", as_phase, "Validation results:"),
-    LineRule("a phase among other words", as_other_phase, "== Test result (of the best) =="),
+    LineRule("a phase among other words", as_other_phase, "== Test result (so far) =="),
     LineRule("a measure alone", as_caption, "Test accuracy:"),
     LineRule("a value alone", as_bare_value, "0.93"),
     LineRule("no values", _no_values, "* Prec@1 02 60.5"),
@@ -359,6 +364,9 @@ def _with_gleaned(template: Template, fuller: Sentence) -> Template:
         more = (field for field in fuller.fields if field.is_gleaned and field.name not in names)
         return template._replace(fields=(*template.fields, *more))
     second = _by_rules(fuller)
+    if second.is_starred:
+        # No script that marks its evaluations so has such names.
+        second = second._replace(label=None, has_phase=False, is_starred=False)
     if second.kind in ("loose", "unknown score"):
         return second._replace(is_doubtful=True)
     is_placed = second.rule == _PLACED and second.reason not in (ONE_BATCH, ONE_ITEM)

@@ -78,7 +78,7 @@ class PlacingState(ParserState):
     total_steps: Position = 0
     step_heading: StepHeading | None = None
     # How many rows there were after the last line such as `loss = 0.4`, and whether the first `step = 100` came just
-    # then. Such steps stand among their values, and are no headings.
+    # then. Such a step stands among its values, and does not hold for the next evaluation.
     rows_at_entry: int | None = None
     are_steps_entries: bool = False
     # The kinds of loose line that came before any position, each by its first name.

@@ -30,7 +30,7 @@ from collectord.formats.console.subjects import contradicts_last_row, set_apart
 from collectord.formats.console.templates import NO_POSITION, ONE_BATCH, Kind, Line, Template
 from collectord.formats.console.templating import REASONS
 from collectord.formats.console.unread import note_unread
-from collectord.formats.console.unsure import AT_STEP, BY_ROW, IN_EPOCH, add_unsure, inferred_axis, sure_rows
+from collectord.formats.console.unsure import AT_STEP, BY_ROW, IN_EPOCH, add_unsure, has_only, inferred_axis, sure_rows
 from collectord.formats.rows import axis_along, note_plan
 from collectord.series.names import is_held_out, is_loss, is_measurement, phase_of
 from collectord.series.records import Recorder
@@ -123,8 +123,7 @@ def _heading(recorder: Recorder, line: Line) -> bool:
     if unit_of(name) != "epoch":
         is_entry = " = " in line.text and state.rows_at_entry == recorder.records.count
         state.are_steps_entries |= is_entry and state.step_heading is None
-        if not state.are_steps_entries:
-            state.step_heading = StepHeading(name, position, total, sure_rows(recorder))
+        state.step_heading = StepHeading(name, position, total, sure_rows(recorder))
         return True
     heading = epoch_heading(recorder) or EpochHeading(first_epoch=position, steps_lead=sure_rows(recorder) > 0)
     recorder.remember(heading)
@@ -138,7 +137,9 @@ def _heading(recorder: Recorder, line: Line) -> bool:
 
 
 def _phase(recorder: Recorder, line: Line) -> bool:
-    template = line.template
+    template, state = line.template, recorder.state(PlacingState)
+    if state.are_steps_entries:
+        state.step_heading = None
     if not is_held_out(template.stream):
         recorder.forget(PhaseHeading)
         return False
@@ -220,11 +221,20 @@ def _improvement(recorder: Recorder, line: Line) -> bool:
     return note_unread(recorder, line, REASONS["RECORD"], unless_kept=name)
 
 
-def _refused(recorder: Recorder, line: Line) -> bool:
+def _announced(recorder: Recorder, line: Line) -> bool:
+    """A quiet script may give its values nowhere else."""
+    if not has_only(recorder, IMPROVEMENTS):
+        return _refused(recorder, line)
+    kept = add_unsure(recorder, IMPROVEMENTS, BY_ROW, line.row)
+    note_closing(recorder, line.text)
+    return _refused(recorder, line, unless_kept=kept)
+
+
+def _refused(recorder: Recorder, line: Line, unless_kept: str | None = None) -> bool:
     template = line.template
     if template.fields and template.reason and "best" in line.text.lower() and is_measurement(template.first_name):
         recorder.facts.notes[BEST_OF] = template.first_name
-    return note_unread(recorder, line, template.reason)
+    return note_unread(recorder, line, template.reason, unless_kept)
 
 
 def _loose(recorder: Recorder, line: Line) -> bool:
@@ -252,6 +262,7 @@ _PLACERS: dict[Kind, Callable[[Recorder, Line], bool]] = {
     "item": place_item,
     "aside": _aside,
     "improvement": _improvement,
+    "announced": _announced,
     "gauge": place_gauge,
     "unknown": place_unknown,
     "unknown score": place_unknown_score,

@@ -20,6 +20,8 @@ from collectord.series.names import is_bookkeeping, is_held_out, is_measurement
 _LOGGERS_OWN = re.compile(r"(?i)(?:pid|node\d*|host|rank|gpu|process|\w+(?:\.\w+)+)$")
 _PHASE_AFTER = (Pattern("on the? phase=PHASE"), Pattern("(|[ phase=PHASE )|] END"))
 _CLOSING_PHASE = Pattern("NUMBER %? (|[ phase=PHASE )|]")
+# In `[TRAIN] Eval metrics` the first word says on which data.
+_DATA_FIRST = Pattern("[ PHASE ] eval|evaluation OUTCOME")
 _PHASE_KEY = Pattern("PHASE_KEY SIGN QUOTE? phase=PHASE")
 _BATCH = Pattern("[ at=FRACTION ]|)|(")
 # How far back from the end of a line the start of a glued record is looked for, in counters.
@@ -101,6 +103,8 @@ class Sentence:
         said = [(counter.place, counter.phase) for counter in self.counters if counter.place < len(self.lead)]
         # A script that only ever says `trained` has no other phase to tell it from.
         said += [(at, phase_of(token)) for at, token in enumerate(self.lead) if "trained" not in token.tags]
+        if (found := _DATA_FIRST.search(self.lead)) and self.lead[found.start + 1].text.isupper():
+            return phase_of(self.lead[found.start + 1])
         return max(((at, phase) for at, phase in said if phase), default=(0, None))[1] or self._phase_after()
 
     @cached_property

@@ -80,6 +80,12 @@ def plain_name(stream: str) -> str:
     return stream.removeprefix(PREFIX).partition(":")[0]
 
 
+def has_only(recorder: Recorder, stream: str) -> bool:
+    """Whether all rows so far, if any, are numbered ones of this stream."""
+    count = recorder.records.count
+    return not count or (UnsureRows.key in recorder.memo and recorder.state(UnsureRows).numbered.get(stream) == count)
+
+
 def sure_rows(recorder: Recorder) -> int:
     """How many other rows there are."""
     return recorder.records.count - (recorder.state(UnsureRows).count if UnsureRows.key in recorder.memo else 0)

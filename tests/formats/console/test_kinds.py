@@ -7,12 +7,15 @@ import pytest
 
 from collectord.config.settings import ReadSettings
 from collectord.formats.console.reader import console
+from collectord.logs.sniffing import has_logs
 from collectord.reading.run import read_run
 from collectord.reading.task import ReadTask
 from collectord.runs.run import RunRef
+from collectord.series.names import is_held_out
 from collectord.series.streams import streams_of
+from collectord.system.disk import Disk
 from tests.formats.test_state import by_line
-from tests.support import append, read, values
+from tests.support import append, read, values, write
 
 SCORES = [0.81, 0.52, 0.63, 0.74]
 BAR = "100%|##########| 20/20 [00:10<00:00,  2.00it/s"
@@ -146,6 +149,62 @@ KINDS = {
     "a table with commas after other lines": ("metrics.val_loss", "starting\nepoch,loss,val_loss\n<e>,<t>,<v>\n"),
     "a cost": ("metrics.cost", "Epoch: 000<e> cost= <v>\n"),
     "BLEU": ("dev.BLEU-4", "Epoch <e> - Dev: BLEU-1 <x>, BLEU-4 <v>\n"),
+    # Values that are only gleaned.
+    "words after the measure": ("val.Log-Loss[per_event]", "Epoch <e> loss <t>\nVal Negative Log-Loss per event: <v>\n"),
+    "a remark with no sign": ("test.test_Loss[MSE]", "Epoch <e> loss <t>\nTest Loss (MSE) <v>\n"),
+    "a fraction before the value": ("metrics.accuracy", "accuracy: 5/100=<v>\n"),
+    "an arrow after `is`": ("metrics.avg_Reward", "Episode * <e> * Avg Reward is ==> <v>\n"),
+    "a measure of two words": ("metrics.Success_rate", "Success rate: <v>%\n"),
+    "a value for each class": ("val.validation_mIoU[part_0]", "Epoch <e> loss <t>\nValidation mIoU: [<v>, <x>]\n"),
+    "the same beside a plain measure": ("metrics.val_loss", "Epoch <e>\nval_loss <v>\nPseudo dice [<x>, <x>]\n"),
+    "cut-offs between dashes": ("valid.NDCG[part_0]", "Epoch <e> loss <t>\n[Valid]: NDCG: <v>-<x>-<x>\n"),
+    "phases in brackets, apart by a bar": ("metrics.val_loss", "Epoch <e>: loss (train | val): <t> | <v>\n"),
+    "P, R and F": ("dev.fscore[F]", "Epoch <e> loss <t>\ndev - P: <x> R: <x> F: <v>\n"),
+    "a phase alone beside the loss": ("metrics.val", "Epoch <e> Loss <t> Val <v>\n"),
+    "a name that is no word": ("metrics.val_corr", "epoch <e> loss <t> train_corr <x> val_corr <v>\n"),
+    "a name in capitals": ("metrics.ELBO", "Epoch <e> ELBO: <v>\n"),
+    "a cost with its counter": ("metrics.Cost", "Cost after iteration <s>: <v>\n"),
+    "a value after its position": ("metrics.value", "Epoch <e>: <v>\n"),
+    "the share of right answers": ("metrics.accuracy[correct]", "Got 91 / 100 correct (<v>%)\n"),
+    "a sentence": ("val.FScore[dev_fscore]", "epoch <e> loss <t>\ndev-fscore (Recall=<x>, Precision=<x>, FScore=<v>)\n"),
+    "a counter of an unknown name": ("metrics.Score[Game]", "Game <e> Score <v> Record: 3\n"),
+    "no known name at all": ("metrics.avg(utility)", "after cycle=<e> avg(utility)=<v> spread=<x>\n"),
+    "a bar with no known name": ("metrics.L1", BAR.replace("20/20", "<e>/20") + ", Gen=<x>, L1=<v>]\n"),
+    "a held-out value of an unknown name": ("valid.rsum", "Epoch <e> loss <t>\nValid rsum: <v>, medr: <x>\n"),
+    "a value on the next line": ("val.validation_loss", "Epoch <e>\nTraining loss:\n<t>\nValidation loss:\n<v>\n"),
+    "the same below a phase": ("val.val", "INFO: progress: <e>.5 loss: <t>\nINFO: val\nINFO: <v>\n"),
+    "values as warnings": ("metrics.Loss", "WARNING:root:Epoch: <e>\nWARNING:root:Loss: <v>\n"),
+    "a comment sign for `number`": ("metrics.avg_score", "# of episode :<s>, avg score : <v>\n"),
+    "assignments": ("metrics.Val_Loss", "Epoch = <e>; Train_Loss = <t>; Val_Loss = <v>;\n"),
+    "only the news of saves": ("improvements.loss", "Saved model at epoch <e> with loss: <v>\n"),
+    "a first epoch that never ends": ("metrics.train_loss", "Epoch 1\ni: <e>, train_loss: <v>\n"),
+    "Darknet": ("metrics.avg_loss", " <s>: <t>, <v> avg loss, 0.001 rate, 3.1 seconds, 6400 images\n"),
+    "a table of phases": ("metrics.validation_loss", "Epoch <e>/9\nINFO -      Training |  Validation\nINFO - gpu | 12.0 | N/A\nINFO - loss | <t> | <v>\n"),
+    "scikit-learn's means": ("metrics_epoch.f1-score[macro_avg]", "epoch <e> loss <t>\n   precision  recall  f1-score  support\n\n  LOC  <x>  <x>  <x>  9\n macro avg  <x>  <x>  <v>  9\n"),
+    # Values that look like those, and are no score.
+    "a measure's change": ("metrics.loss", "Epoch <e> loss <v>\nVal loss improved by: <x>\nval loss computation time: <x>\n"),
+    "classes by name": ("metrics.loss", "Epoch <e> loss <v>\nAccuracy of plane : <x> %\nAccuracy of car : <x> %\n"),
+    "`val` for value": ("metrics.reward", "Episode <e> reward <v> Q val <x>\nq val: <x>\n"),
+    "`dev` for deviation": ("metrics.loss", "Epoch <e> loss <v> std dev: <x>\n"),
+    "the spread of a reward": ("metrics.mean_Reward", "Step: <s>. Mean Reward: <v>. Std of Reward: <x>. Training.\n"),
+    "a gauge of the evaluation": ("metrics.loss", "Epoch <e> loss <v>\nTest GPU usage: <x>%\nValidation time: <x>\nValidating...\n<x>\n"),
+    "a setting that is printed again": ("metrics.loss", "step <s> loss <v>\nPOST_NMS_TOP_N_TEST: 1000\n"),
+    # Other ways to write a value.
+    "an ornament after the value": ("metrics.training_loss", "-----finished epoch <e> - training loss: <v>------\n"),
+    "a spread after the value": ("metrics.test_acc", "Epoch <e> test acc: <v>+/-<x>\n"),
+    "a value in braces": ("metrics.loss", "epoch: {<e>/9}, loss : {<v>}\n"),
+    "a value glued to its name": ("metrics.loss", "EPOCH[<e>/100] loss<v>-|Sample:1.23|\n"),
+    "a printed tuple": ("metrics.val_loss", "('Epoch', <e>, 'loss', <t>, 'val_loss', <v>)\n"),
+    "a dict for each phase": ("val.loss", "Epoch <e> train: {'loss': <t>} val: {'loss': <v>}\n"),
+    "a dict of phases": ("metrics.Validation", "{'Train': <x>, 'Validation': <v>, 'Test': <x>}\n"),
+    "a dict of lists of one": ("metrics.ndcg", "{'recall': array([<x>]), 'ndcg': array([<v>])}\n"),
+    "Korean": ("metrics.검증_손실", "Epoch <e> 학습 손실: <t> 검증 손실: <v>\n"),
+    # Lines that were given to the wrong phase or position.
+    "a batch's time": ("metrics.Loss", "Epoch <e> Loss: <v>; Batch: <x> sec\n"),
+    "a step among its values": ("val.eval_loss", "*** Eval results ***\n  eval_loss = <v>\n  global_step = <s>\n"),
+    "an evaluation of the training data": ("test.loss", "Episode <s>\n- [TRAIN] Eval metrics : loss: <t>\n- [TEST] Eval metrics : loss: <v>\n"),
+    "a test's title below a validation": ("valid.ndcg", "epoch <e> loss <t>\n[<e>/9] Valid Result: ndcg = <v>\n== Test Result(so far) ==\nndcg = <x>\n"),
+    "one batch of each epoch": ("metrics_epoch.Loss", "Epoch <e> Batch 0 Loss <t>\nEpoch <e> Loss <v>\n"),
 }  # fmt: skip
 
 
@@ -297,3 +356,57 @@ def test_a_config_is_no_series(root):
 def test_a_text_file_of_any_name_is_a_log_if_it_has_many_losses(root, name, streams):
     entry, _ = read(root, {"try2.txt": "".join(f"{name}: 0.{n}\n" for n in range(1, 7))})
     assert list(entry["run"]["axes"]) == streams
+
+
+@pytest.mark.parametrize(
+    "kind", ["words after the measure", "a sentence", "assignments", "a value for each class", "a remark with no sign"]
+)
+def test_a_gleaned_metric_is_never_sure(root, kind):
+    assert read(root, {"train.log": log_of(kind)})[1].metric.guess
+
+
+@pytest.mark.parametrize(
+    "lines", ["Validation loss decreased (9.9 --> 0.N). Saving\n", "train loss 0.N\nValid: [N/20] loss 0.N\n"]
+)
+def test_improvements_and_counted_evaluations_are_never_sure(root, lines):
+    metric = read(root, {"train.log": "".join(lines.replace("N", digit) for digit in "1234")})[1].metric
+    assert is_held_out(metric.name) and metric.guess
+
+
+def test_a_gleaned_value_joins_its_row_and_leaves_the_metric_sure(root):
+    text = "".join(f"Epoch {n} val_acc: 0.{n}, val loss per token: 1.{n}, v_recon 2.{n}\n" for n in (1, 2, 3))
+    entry, reading = read(root, {"train.log": text})
+    assert (reading.metric.name, reading.metric.guess) == ("metrics.val_acc", None)
+    assert entry["metrics"]["val_loss[per_token]"] == entry["metrics"]["token"] == [1.1, 1.2, 1.3]
+    assert entry["metrics"]["v_recon"] == [2.1, 2.2, 2.3]
+
+
+def test_a_count_of_an_unknown_name_must_rise(root):
+    entry, _ = read(root, {"train.log": "".join(f"worker={n % 2} load=0.{n}\n" for n in range(1, 9))})
+    assert entry["run"]["axes"] == {}
+
+
+def test_a_table_with_no_counter_goes_on(root):
+    text = "starting\nLearning Rate\tTrain Loss\tValid Loss\t\n" + "".join(f"0.1\t9.9\t{v}\t\n" for v in SCORES)
+    entry, reading = read(root, {"train.log": text})
+    assert (reading.metric.name, entry["metrics"]["Valid Loss"]) == ("metrics.Valid Loss", SCORES)
+
+
+def test_an_evaluation_before_the_first_position_joins_the_later_ones(root):
+    text = "".join(f"evaluate:dev\nf1: {v}\niteration:{n} step:{n}/82, loss: 9.9\n" for n, v in enumerate(SCORES, 2))
+    assert list(values(read(root, {"train.log": text})[0], "dev.f1").values()) == SCORES
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "is_log"),
+    [
+        ("try2.txt", "average reward: 0.N", True),
+        ("train_output.txt", "accuracy: 0.N", True),
+        ("train_output.txt", "Traceback (most recent call last):\nValueError: N", True),
+        ("train_output.txt", "N is a sentence", False),
+        ("try2.txt", "Epoch N: 0.N", False),
+    ],
+)
+def test_which_text_files_are_logs(root, name, line, is_log):
+    write(root / name, "".join(line.replace("N", str(n)) + "\n" for n in range(1, 7)))
+    assert has_logs(Disk(str(root)).folder("")) == is_log

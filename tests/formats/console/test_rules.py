@@ -4,9 +4,10 @@ import pytest
 
 from collectord.formats.console.counters import COUNTERS, take_counters
 from collectord.formats.console.fields import FIELDS, fields_in
+from collectord.formats.console.gleaning import UNKNOWN_NAMES
 from collectord.formats.console.phrasing import CODE, LINE_RULES, PLANS, understand
 from collectord.formats.console.reader import console
-from collectord.formats.console.sentences import parse
+from collectord.formats.console.sentences import parse, with_gleaned
 from collectord.formats.console.tokens import cut_at_numbers, skeleton_of, tokenize
 from collectord.logs.sniffing import first_records
 from collectord.series.names import is_described
@@ -21,7 +22,7 @@ def skeleton(line):
 
 
 def tables(line):
-    return first_records(console(), line.encode() + b"\n").tables
+    return console().revise(first_records(console(), line.encode() + b"\n")).tables
 
 
 def test_a_line_becomes_typed_tokens():
@@ -52,6 +53,12 @@ def test_a_field_gives_its_value(rule):
     )
     (table,) = tables(f"step 3, {rule.example}").values()
     assert [cells for name, cells in table.columns.items() if not is_described(name)] == [[3], [0.5]]
+
+
+@each(UNKNOWN_NAMES)
+def test_a_value_of_an_unknown_name_is_gleaned(rule):
+    sentence = parse(skeleton(f"Epoch 3 {rule.example}"), None)
+    assert any(rule.pattern.is_in(sentence.tokens) and field.is_gleaned for field in with_gleaned(sentence).fields)
 
 
 @each(LINE_RULES)
