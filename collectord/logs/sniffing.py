@@ -13,7 +13,7 @@ from collectord.formats.table import header_of, table
 from collectord.logs.outputs import CONSOLE_NAME, job_of
 from collectord.logs.signatures import Signatures
 from collectord.runs.error_lines import TRACEBACK
-from collectord.series.names import is_loss, is_measurement, terms
+from collectord.series.names import hint_in, is_loss, is_measurement, terms
 from collectord.series.records import Recorder, Records, Table
 from collectord.system.disk import Disk, Folder, sniff
 from collectord.text.decoding import decoded
@@ -132,15 +132,19 @@ def _looks_like_a_log(format: Format, text: bytes, is_output: bool) -> bool:
     """Without a position it takes several lines with a loss or a reward, since a file of results may have any other
     measure. One that is named as a program's output may have any, or a traceback.
     """
+    is_logged = _may_be_measure if is_output else _is_of_training
     return (is_output and TRACEBACK.encode() in text) or any(
         _has_position(table) or (len(table.order) >= _MIN_LOOSE_ROWS and any(map(is_logged, table.columns)))
-        for is_logged in [is_measurement if is_output else _is_of_training]
         for table in first_records(format, text).tables.values()
     )
 
 
 def _has_position(table: Table) -> bool:
     return table.axis.column != "row" and not table.axis.is_guess
+
+
+def _may_be_measure(name: str) -> bool:
+    return is_measurement(name) or hint_in(name) is not None
 
 
 def _is_of_training(name: str) -> bool:

@@ -171,8 +171,9 @@ def _full_bar(evidence: _Evidence) -> str | None:
 
 def _counted_out(evidence: _Evidence) -> str | None:
     """Where a log names its epochs, a fraction without a name counts something within one."""
-    is_open = evidence.reading.progress.total is None and evidence.reading.progress.unit == "row"
-    totals = (counted_out(records) for records, _ in evidence.consoles if is_open)
+    axes = [stream.axis for stream in evidence.streams.values()]
+    is_open = evidence.reading.progress.total is None and all(axis.unit == "row" or axis.is_guess for axis in axes)
+    totals = (counted_out(records) for records, _ in evidence.consoles if axes and is_open)
     return next((f"its lines have counted up to {total}/{total}" for total in totals if total), None)
 
 

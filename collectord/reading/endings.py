@@ -136,13 +136,15 @@ def _has_moving_rows(lines: list[str]) -> bool:
 
 
 def _notice_in_force(lines: list[str], signatures: Signatures) -> list[str]:
-    """Slurm's last notice, if the time stamps after it show no more than the job's way out."""
+    """Slurm's last notice, if the time stamps or a bar's clock after it show no more than the job's way out."""
     _, launch = _progress_and_launch(signatures)
     latest = None
-    for line in reversed(lines):
+    for at, line in reversed(list(enumerate(lines))):
         if notice := _NOTICE.search(line):
+            if latest is None:
+                return [line[notice.start() :]] if _bar_runs_out(lines[max(at - 1, 0) :]) else []
             try:
-                lag = (datetime.fromisoformat(latest or "") - datetime.fromisoformat(notice[1])).total_seconds()
+                lag = (datetime.fromisoformat(latest) - datetime.fromisoformat(notice[1])).total_seconds()
             except ValueError:
                 return []
             return [line] if abs(lag) <= _GRACE else []
@@ -151,6 +153,15 @@ def _notice_in_force(lines: list[str], signatures: Signatures) -> list[str]:
         if latest is None and (stamp := _TIME.match(line)):
             latest = stamp[1]
     return []
+
+
+def _bar_runs_out(lines: list[str]) -> bool:
+    """Whether the bar that was drawn at the start of these lines goes on for only a moment, and never begins again."""
+    bars = [bar for line in lines if (bar := _BAR.search(line[:2000]))]
+    if len(bars) < 2 or not any(map(_BAR.search, lines[:2])) or len({bar[2] for bar in bars}) > 1:
+        return False
+    seconds = [sum(60**n * int(part or 0) for n, part in enumerate(bar[3].split(":")[::-1])) for bar in bars]
+    return seconds == sorted(seconds) and seconds[-1] - seconds[0] <= _GRACE
 
 
 def _full_bar(text: str) -> int | None:

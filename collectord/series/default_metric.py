@@ -99,8 +99,10 @@ _PHASES = _set("val valid validation eval dev test")
 _OF_AN_AGENT = _set("ep episode episodes timestep timesteps policy actor critic value entropy kl epsilon q env rollout")
 _MARKED = re.compile("V(?:Acc|F1|AUC|Dice|IoU)")
 _SELDOM = 5
-# These terms of a loss may rise as a model gets better.
-_PENALTIES = _set("kl kld mmd reg regularization aux penalty wd decay entropy adv commit")
+# These terms of a loss may rise as a model gets better, and so may its adversary's.
+_PENALTIES = _set(
+    "kl kld mmd reg regularization aux penalty wd decay entropy adv commit d dis disc discriminator critic"
+)
 _AVERAGED = _set("avg average mean running smooth smoothed ema")
 
 

@@ -568,3 +568,15 @@ def test_a_count_of_completed_steps_is_no_plan(root):
 )
 def test_a_launch_that_fails_before_any_row(root, text, state):
     assert judged(root, text).state == state
+
+
+@pytest.mark.parametrize(
+    ("later", "state"), [("18:31 18:32 18:33", "cancelled"), ("18:31 19:32 22:33", "stalled"), ("00:01 00:02 00:03", "stalled")]
+)  # fmt: skip
+def test_a_bar_may_move_on_for_a_moment_after_slurms_notice(root, later, state):
+    bars = [
+        f"\r 9%|#  | {n}/900 [{clock}<38:15, 1.7it/s, loss=9.{n}]"
+        for n, clock in enumerate(["18:30", *later.split()], 5)
+    ]
+    notice = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2031-03-04T11:58:22 ***\n"
+    assert judged(root, bars[0] + notice + "".join(bars[1:]) + "\n").state == state

@@ -94,8 +94,10 @@ def _by_phase(line: str) -> list[str]:
 def _as_text(line: str) -> str | None:
     """A line with a dict for each measure, as in `loss={'a': 1} top1={'b': 2}`, with a name for each value."""
     found = [one for one in _NAMED.finditer(line[:MAX_LENGTH]) if is_measurement(one[1])]
-    if len(found) < 2 or len(found) < line.count("{"):
+    if len(found) < 2 or len(found) < line.count("{", 0, found[-1].end()):
         return None
+    # Any other dict after them is left out.
+    line = line if len(found) == line.count("{") else line[: found[-1].end()]
     return _NAMED.sub(lambda one: ", ".join(f"{one[1]}_{k}={v}" for k, v in _PART.findall(one[2])), line)
 
 

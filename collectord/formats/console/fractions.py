@@ -1,4 +1,4 @@
-"""Fractions that no word names, as in `[12/100] loss 0.4`. They may count batches, so they are no plan."""
+"""Fractions in lines that are a last resort, as in `[12/100] loss 0.4`. They may count batches, so are no plan."""
 
 import re
 from typing import ClassVar
@@ -22,7 +22,7 @@ class Fractions(ParserState):
 
 
 def note_fraction(recorder: Recorder, line: str) -> None:
-    """Follow the first fraction in a line of values that has no position."""
+    """Follow the first fraction in such a line."""
     if "/" in line and (found := _FRACTION.search(line)):
         state, at, total = recorder.state(Fractions), int(found[1]), found[2]
         counts, state.latest = state.counts, (*state.latest[1 - _FEW :], total)

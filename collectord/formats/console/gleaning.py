@@ -25,6 +25,7 @@ _VALUES = (
 _LIST = Pattern("MEASURE SIGN? [|( first=DECIMAL , DECIMAL")
 _DASHED = Pattern("MEASURE SIGN a=DECIMAL ~- b=~DECIMAL ~- c=~DECIMAL ~-? d=~DECIMAL? ~-? e=~DECIMAL?")
 _BY_PHASES = Pattern("MEASURE ( one=PHASE /|,|BAR other=PHASE ) SIGN? first=DECIMAL /|,|BAR second=DECIMAL")
+_NUMBERED = re.compile(r"\d{3}")
 _NO_NAME = frozenset({"MEASURE", "PHASE", "COUNTER", "LEVEL", "UNIT", "SETTING"})
 
 
@@ -47,10 +48,12 @@ def gleaned(tokens: Tokens, known: list[Field]) -> list[Field]:
 
 
 def _of_several_words(tokens: Tokens, known: list[Field]) -> Iterator[Field]:
-    """`Success rate` is a measure, and neither of its words is."""
+    """`Success rate` is a measure, and neither of its words is. `Dice score` is more than a `score`."""
     for field in known:
         first, last = tokens[field.start - 1 : field.start + 1]
-        if "WORD" in first.tags and last.text == field.name and not is_measurement(field.name):
+        if last.text == field.name and "score" in last.tags and "MEASURE" in first.tags:
+            yield field._replace(name=f"{first.text}[{last.text}]", start=field.start - 1)
+        elif "WORD" in first.tags and last.text == field.name and not is_measurement(field.name):
             name = f"{first.text}_{field.name}"
             if is_measurement(name) and "MEASURE" not in first.tags:
                 yield qualified(field._replace(name=name, start=field.start - 1), tokens[field.start - 2])
@@ -118,17 +121,9 @@ def _describes(words: Tokens) -> bool:
 
 
 def _name(measure: Token, words: Tokens) -> str:
-    """A number in brackets tells a variant, as in `reward (100)`. Any other may change from line to line."""
-    parts, is_inside = [], False
-    for word in words:
-        is_inside = word.text == "(" or (is_inside and word.text != ")")
-        if "WORD" in word.tags:
-            parts.append(word.text)
-        elif "WHOLE" in word.tags and is_inside:
-            parts.append(f"{{{word.number}}}")
-    if len(parts) == 1 and parts[0][0] == "{":
-        parts.insert(0, "of")
-    return f"{measure.text}[{'_'.join(parts)}]" if parts else measure.text
+    """A number may change from line to line, so it is left out."""
+    parts = [word.text for word in words if "WORD" in word.tags and not _NUMBERED.search(word.text)]
+    return f"{measure.text}[{'_'.join(parts) or 'n'}]" if words else measure.text
 
 
 def _unknown(tokens: Tokens, at: int) -> Iterator[Field]:
@@ -145,7 +140,8 @@ def _unknown(tokens: Tokens, at: int) -> Iterator[Field]:
 def _if_like(pattern: str) -> Callable[[Tokens, Match], str | None]:
     def name(tokens: Tokens, found: Match) -> str | None:
         word = tokens[found.places["name"]]
-        return word.text if word.tags.isdisjoint(_NO_NAME) and re.fullmatch(pattern, word.text) else None
+        is_name = word.tags.isdisjoint(_NO_NAME) and not _NUMBERED.search(word.text)
+        return word.text if is_name and re.fullmatch(pattern, word.text) else None
 
     return name
 
@@ -182,7 +178,13 @@ UNKNOWN_NAMES = (
         "Got 1 / 2 correct (0.5)",
         lambda tokens, found: "accuracy[correct]",
     ),
-    FieldRule("a phase alone", Pattern("PHASE value=DECIMAL &%? &END|BAR|COMMA|PHASE"), "Val 0.5", _phase),
+    FieldRule(
+        "the same in percent",
+        Pattern("correct sign=SIGN? FRACTION? EQUALS? value=DECIMAL &%"),
+        "correct 1/2 = 0.5%",
+        lambda tokens, found: "accuracy[correct]",
+    ),
+    FieldRule("a phase alone", Pattern("PHASE value=DECIMAL &%? &END|BAR|COMMA|PHASE"), "loss 0.9 Val 0.5", _phase),
     FieldRule(
         "a name that suggests a measure",
         Pattern("name=WORD PREPOSITION? COUNTED? sign=SIGN? value=DECIMAL"),

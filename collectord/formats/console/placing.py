@@ -5,6 +5,7 @@ from collections.abc import Callable
 from collectord.documents.limits import TORN
 from collectord.formats.console.batches import place_batch, place_item, place_last_batch
 from collectord.formats.console.closing import note_closing
+from collectord.formats.console.fractions import note_fraction
 from collectord.formats.console.hindsight import IMPROVEMENTS, as_results
 from collectord.formats.console.loose import (
     note_caption,
@@ -210,6 +211,7 @@ def _gleaned(recorder: Recorder, line: Line) -> bool:
         _name_epoch(recorder, line.row[name])
     axis = inferred_axis(name)
     kept = add_unsure(recorder, line.template.stream, axis, {axis.column: line.row.pop(name), **line.row})
+    note_fraction(recorder, line.text)
     if any(map(is_measurement, line.row)):
         note_unread(recorder, line, "it is not clear which number is the value", unless_kept=kept)
     note_closing(recorder, line.text)

@@ -228,7 +228,7 @@ def as_darknet(sentence: Sentence) -> Template | None:
 def as_prose(sentence: Sentence) -> Template | None:
     """Whatever is left. The words before the values go into their names, which are then only gleaned."""
     said = [token.text for token in message_of(sentence.lead) if token.tags.isdisjoint(("FILLER", "PREPOSITION"))]
-    remark = re.sub(r"\W+", "_", " ".join(said[-_MAX_LEAD_WORDS:])).strip("_")
+    remark = re.sub(r"[\W\d]+", "_", " ".join(said[-_MAX_LEAD_WORDS:])).strip("_")
     is_counted = len(said) == 1 and _OWN_COUNTER.is_in([*sentence.lead, END])
     fields = tuple(
         field._replace(name=f"{field.name}[{remark}]" if remark and not field.is_gleaned else field.name)

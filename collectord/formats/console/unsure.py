@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from msgspec import field
 
+from collectord.series.names import is_described
 from collectord.series.records import ParserState, Recorder, Row, RowPosition
 from collectord.series.streams import AFTER_STEP, Axis, Position, unit_of
 
@@ -16,6 +17,7 @@ PREFIX = "unsure_"
 # And these begin the names of those that have the values of an evaluation's last batch.
 LAST_BATCH = "last_batch_"
 _MAX_JOINED = 200
+_MAX_DESCRIBED = 100
 
 BY_ROW = Axis("row", is_last_resort=True)
 IN_EPOCH = Axis("epoch", repeats="keep", is_last_resort=True)
@@ -45,6 +47,8 @@ class UnsureRows(ParserState):
     numbered: dict[str, int] = field(default_factory=dict)
     # The names in each such stream's last row. Lines with other names join it.
     last_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # The names that were gleaned from sentences. Generated text may have a new one in each line.
+    described: set[str] = field(default_factory=set)
     # The planned lengths that count if such rows do.
     planned: dict[str, Position] = field(default_factory=dict)
 
@@ -52,6 +56,11 @@ class UnsureRows(ParserState):
 def add_unsure(recorder: Recorder, stream: str, axis: Axis, row: Row) -> str:
     """Record a row, numbering it if its axis is `BY_ROW`. Returns the name that its stream has for now."""
     state = recorder.state(UnsureRows)
+    for name in [name for name in row if name[-1] == "]" and name not in state.described and is_described(name)]:
+        if len(state.described) < _MAX_DESCRIBED:
+            state.described.add(name)
+        else:
+            del row[name]
     if state.rows_after != recorder.records.count and (latest := recorder.latest()):
         state.latest_sure = latest.axis, latest.at
     if axis is BY_ROW:

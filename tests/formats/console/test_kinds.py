@@ -1,5 +1,6 @@
 """Whole logs of the kinds that are easy to misread. In each, the run's metric must have exactly the `SCORES`."""
 
+import itertools
 import random
 import re
 
@@ -181,6 +182,10 @@ KINDS = {
     "Darknet": ("metrics.avg_loss", " <s>: <t>, <v> avg loss, 0.001 rate, 3.1 seconds, 6400 images\n"),
     "a table of phases": ("metrics.validation_loss", "Epoch <e>/9\nINFO -      Training |  Validation\nINFO - gpu | 12.0 | N/A\nINFO - loss | <t> | <v>\n"),
     "scikit-learn's means": ("metrics_epoch.f1-score[macro_avg]", "epoch <e> loss <t>\n   precision  recall  f1-score  support\n\n  LOC  <x>  <x>  <x>  9\n macro avg  <x>  <x>  <v>  9\n"),
+    "the same in percent": ("metrics.accuracy[correct]", "correct: 5/9 = <v>%\n"),
+    "a number before the measure's name": ("metrics.loss[B]", "B<s> 98.00% loss: <v>\n"),
+    "a generator and its adversary": ("metrics.G_loss", "[Epoch <e>/200] [D loss: <x>] [G loss: <v>]\n"),
+    "dicts of measures before another": ("validation.loss_total", "Validation summary for epoch <e>\n loss={'total': <v>} || top1={'a': <x>} || pr(b)={'c': 1}\n"),
     # Values that look like those, and are no score.
     "a measure's change": ("metrics.loss", "Epoch <e> loss <v>\nVal loss improved by: <x>\nval loss computation time: <x>\n"),
     "classes by name": ("metrics.loss", "Epoch <e> loss <v>\nAccuracy of plane : <x> %\nAccuracy of car : <x> %\n"),
@@ -410,3 +415,11 @@ def test_an_evaluation_before_the_first_position_joins_the_later_ones(root):
 def test_which_text_files_are_logs(root, name, line, is_log):
     write(root / name, "".join(line.replace("N", str(n)) + "\n" for n in range(1, 7)))
     assert has_logs(Disk(str(root)).folder("")) == is_log
+
+
+def test_generated_text_does_not_make_a_column_of_each_sentence(root):
+    words = ["".join(letters) for letters in itertools.product("bcdfghjklmnpqrst", repeat=3)]
+    entry, reading = read(
+        root, {"train.log": "".join(f"then one more x{w} got its score 0.5{n}\n" for n, w in enumerate(words * 2))}
+    )
+    assert (len(entry["metrics"]), reading.problems) == (101, ())
