@@ -54,6 +54,13 @@ INPUTS: dict[str, tuple[str, Callable[[int], str | bytes]]] = {
     ),
     "counters without values": ("train.log", lines(lambda n: "step 1 " * (n // 7))),
     "one name again and again": ("train.log", lines(lambda n: "step 1 " + "a x=1 " * (n // 6))),
+    "described measures": ("train.log", lines(lambda n: "step 1 " + "loss of x: 0.5 a_b 0.5 " * (n // 23))),
+    "measures of two words": ("train.log", lines(lambda n: "step 1 " + "win rate: 0.5 v_x 0.5 " * (n // 22))),
+    "a dict for each phase": ("train.log", lines(lambda n: "a" * (n // 2) + " val {'loss': 1}" * (n // 32))),
+    "a new sentence in each line": (
+        "train.log",
+        lambda n: "".join(f"and so {''.join(chr(98 + int(d)) for d in str(k))} got a score 0.5\n" for k in range(n)),
+    ),
     "dashes before a heading": ("train.log", lines(lambda n: "-" * n + " x Epoch 3")),
     "spaces after a counter": ("train.log", lines(lambda n: "1 step" + " " * n + "x")),
     "sums without a value": ("train.log", lines(lambda n: "1 " + "a+" * (n // 2))),

@@ -13,6 +13,7 @@ from collectord.reading.reruns import doubt_earlier_jobs_saves
 from collectord.reading.sources import Sources
 from collectord.runs.run import Best, Reading
 from collectord.series import metrics
+from collectord.series.candidates import is_gleaned
 from collectord.series.metrics import Divergence, Metric
 from collectord.series.names import is_held_out, is_loss, is_measurement
 from collectord.series.points import Points
@@ -133,7 +134,7 @@ def _is_unscorable(run: RunFolder, read_settings: ReadSettings, report: TrainerR
     is_whole = is_whole and any(at is not None for at in places) and not run.assembly.has_several_trainings
     return (
         is_whole
-        and bool(measured)
+        and any(is_measurement(".".join(pair)) and not is_gleaned(run.log.streams, pair) for pair in run.log.columns)
         and all(map(is_loss, measured))
         and not any(map(is_held_out, names))
         and not is_ranked

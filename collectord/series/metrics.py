@@ -7,8 +7,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from collectord.series.default_metric import Column as Column
-from collectord.series.default_metric import DefaultBasis, FieldName, default_metric
+from collectord.series.candidates import Column as Column
+from collectord.series.default_metric import DefaultBasis, default_metric
 from collectord.series.names import (
     DEFAULT_STREAM,
     Goal,
@@ -21,6 +21,7 @@ from collectord.series.names import (
     words,
 )
 from collectord.series.points import Point, Points
+from collectord.series.research_fields import FieldName
 from collectord.series.scans import has_number, is_finite, last_finite_row, may_be_nonfinite
 from collectord.series.streams import Position, Streams
 

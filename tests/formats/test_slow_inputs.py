@@ -13,8 +13,8 @@ from collectord.documents.limits import TOO_EXPANDED, TORN
 from collectord.documents.pickles import load_data
 from collectord.documents.values import Malformed, load_json, load_literal, number
 from collectord.documents.yaml import load_yaml
-from collectord.formats.console.phrasing import understand
 from collectord.formats.console.reader import console
+from collectord.formats.console.understanding import understand
 from collectord.formats.events import events
 from collectord.formats.history import history
 from collectord.formats.rows import scalars, shape_of

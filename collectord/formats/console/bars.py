@@ -7,7 +7,7 @@ from msgspec import Struct
 from collectord.formats.console import unsure
 from collectord.formats.console.aligned import add_drawn, note_header
 from collectord.formats.console.batches import add_batch
-from collectord.formats.console.hindsight import BAR_PASSES, BAR_STEPS, NAMELESS
+from collectord.formats.console.last_resorts import BAR_PASSES, BAR_STEPS, NAMELESS
 from collectord.formats.console.lines import Bar
 from collectord.formats.console.pairs import read_bar_text
 from collectord.formats.console.places import PlacingState, epoch_heading

@@ -1,7 +1,7 @@
 """The batches and samples of an evaluation. None is its result, unless the last shows means over all of them."""
 
 from collectord.formats.console import unsure
-from collectord.formats.console.hindsight import COUNTED
+from collectord.formats.console.last_resorts import COUNTED
 from collectord.formats.console.loose import last_step, phase_of_all
 from collectord.formats.console.places import PhaseHeading, PlacingState, phase_heading
 from collectord.formats.console.running import note_batch

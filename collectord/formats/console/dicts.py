@@ -85,7 +85,7 @@ def add_dict_line(recorder: Recorder, line: str, axis_name: str | None, numbered
 
 def _by_phase(line: str) -> list[str]:
     """A line with a dict for each phase, as in `epoch 3 train: {...} val: {...}`, as a line for each."""
-    found = list(_OF_A_PHASE.finditer(line[:MAX_LENGTH])) if line.count("{") > 1 else []
+    found = list(_OF_A_PHASE.finditer(line[:MAX_LENGTH])) if 1 < line.count("{") <= _MAX_GLUED else []
     if len(found) < max(line.count("{"), 2):
         return [line]
     return [f"{line[: found[0].start()]} {one[0]}" for one in found]

@@ -1,6 +1,6 @@
 """Values that no rule of `fields` names, as in `Log-loss per event: 0.4`. Their names are guesses.
 
-They never change how the other values of their line are read. See `phrasing.understand`.
+They never change how the other values of their line are read. See `understanding`.
 """
 
 import re
@@ -43,7 +43,8 @@ def gleaned(tokens: Tokens, known: list[Field]) -> list[Field]:
         elif at not in taken and ("WORD" in token.tags or "COUNTED" in token.tags):
             fields += [field for field in _unknown(tokens, at) if field.end - 1 not in taken][:1]
     fields += _f_scores(known)
-    fields += (field for field in _of_several_words(tokens, known) if all(field.value != f.value for f in fields))
+    named = {field.value for field in fields}
+    fields += (field for field in _of_several_words(tokens, known) if field.value not in named)
     return [field._replace(is_gleaned=True) for field in fields]
 
 

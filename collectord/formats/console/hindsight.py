@@ -1,74 +1,31 @@
 """Taking back the placings that only the rest of the log could show to be wrong, or needless."""
 
-from itertools import pairwise, product
-from typing import ClassVar
-
 from msgspec.structs import replace
 
 from collectord.formats.console import unsure
+from collectord.formats.console.last_resorts import MAX_IN_CONFIG, Kept, as_results, free_name, with_last_resorts
 from collectord.formats.console.places import BORROWED_EPOCH, BORROWED_STEP, PlacingState
-from collectord.formats.console.running import running_means
 from collectord.formats.console.templates import STARRED
-from collectord.formats.console.unsure import UnsureRows, plain_name
-from collectord.series.columns import Cells, stacked
 from collectord.series.names import (
-    DEFAULT_STREAM,
-    is_bookkeeping,
     is_held_out,
-    is_loss,
     is_measurement,
-    measures_in,
     words,
 )
-from collectord.series.points import Points
-from collectord.series.records import ParserState, Records, Row, Table
-from collectord.series.scans import count_of, first_floats, is_finite, is_rising
-from collectord.series.streams import AFTER_STEP, Stream, unit_of
-
-# The streams of a progress bar: a row for each step of its first pass, and a row for each pass.
-BAR_STEPS, BAR_PASSES = "bar_steps", "bar"
-
-# What begins the names of the streams of lines such as `Val: [3/20]`, in case they count epochs.
-COUNTED = "counted_"
-# And those of the streams of values under unknown names, which count only in a log with no known held-out measure.
-UNKNOWN = "unknown_"
-# And those of lines and bars in which no name is known. The name of a line's count follows.
-NAMELESS = "nameless_"
-# The stream of the new best values that lines announce without a position.
-IMPROVEMENTS = "improvements"
-
-# No column of a log has this name.
-_ORDER = "\0"
-_MAX_IN_CONFIG = 20
-_FEW_ROWS = 3
-# Fewer match a count by chance, and the output of more would not have fitted a buffer.
-_FEW_PASSES, _MOST_PASSES = 4, 1000
-
-Tables = dict[str, Table]
-
-
-class _Kept(ParserState):
-    """The streams of unsure rows that stayed, by the names that they had. Only revised records have it."""
-
-    key: ClassVar[str] = "kept_unsure"
-    streams: tuple[str, ...] = ()
+from collectord.series.records import Records, Table
+from collectord.series.scans import is_rising
+from collectord.series.streams import Stream, unit_of
 
 
 def in_hindsight(records: Records) -> Records:
     """The records as they count now. The given ones stay as they are."""
     # A closing test must not count as the better source of a whole series. One among the last resorts shows only later.
     records = _with_closing_results(_without_steps_of_epochs(_with_starred_training(records)))
-    return _with_last_evaluation(_with_closing_results(_with_last_resorts(records)))
+    return _with_last_evaluation(_with_closing_results(with_last_resorts(records)))
 
 
 def kept_unsure(records: Records) -> tuple[str, ...]:
     """Which streams of unsure rows count."""
-    return (records if _Kept.key in records.memo else in_hindsight(records)).state(_Kept).streams
-
-
-def as_results(label: str | None, values: Row) -> Row:
-    """A test's values under names that say so."""
-    return {name if "test" in words(name) else f"{label}_{name}": value for name, value in values.items()}
+    return (records if Kept.key in records.memo else in_hindsight(records)).state(Kept).streams
 
 
 def _with_starred_training(records: Records) -> Records:
@@ -76,7 +33,7 @@ def _with_starred_training(records: Records) -> Records:
         return records
     tables = dict(records.tables)
     starred = tables.pop(STARRED)
-    return replace(records, tables={**tables, _free_name("train", starred, tables): starred})
+    return replace(records, tables={**tables, free_name("train", starred, tables): starred})
 
 
 def _without_steps_of_epochs(records: Records) -> Records:
@@ -87,233 +44,6 @@ def _without_steps_of_epochs(records: Records) -> Records:
     ):
         return records
     return replace(records, tables={name: t for name, t in records.tables.items() if t.axis != BORROWED_STEP})
-
-
-def _phase_of(stream: str, column: str) -> str:
-    return next((phase for phase in ("val", "test") if phase in words(f"{stream}.{column}")), "train")
-
-
-def _with_last_resorts(records: Records) -> Records:
-    """An unsure column stays only if no sure one measures the same thing in the same phase."""
-    if UnsureRows.key not in records.memo:
-        return records
-    tables = {name: table for name, table in records.tables.items() if not table.axis.is_last_resort}
-    spare = {name: table for name, table in records.tables.items() if table.axis.is_last_resort}
-    covered = _covered(tables)
-    kept = _join_first_evaluation(tables, spare) + _join_first_unsure(spare)
-    first_row = min((table.order[0] for table in tables.values()), default=0)
-    # A few lines before the training are of its config.
-    spare = {name: t for name, t in spare.items() if t.order[-1] > first_row or len(t.order) > _MAX_IN_CONFIG}
-    planned, sure = dict(records.facts.planned), list(tables.values())
-    offered = _spread_over_passes(_without_second_view(_without_improvements(spare, tables)))
-    # The first to come takes the plain name.
-    names = sorted((name for name in offered if name not in kept), key=lambda name: _is_guess(name, offered[name]))
-    offered = {name: _without_batches(records, name, offered[name]) for name in names}
-    useful = {name: found for name, t in offered.items() if (found := _useful(plain_name(name), t, covered))}
-    if "val" in _covered({plain_name(name): t for name, t in useful.items() if not _is_guess(name, t)}):
-        useful = {name: table for name, table in useful.items() if not plain_name(name).startswith(UNKNOWN)}
-    if not covered and not useful:
-        useful = _at_one_position(offered) or ({} if tables else _nameless(offered))
-    for name, table in useful.items():
-        if plain_name(name).startswith((COUNTED, IMPROVEMENTS)):
-            table = Table(replace(table.axis, is_guess=True), table.columns, table.order)
-        tables[_free_name(plain_name(name), table, tables)] = table
-        kept.append(name)
-        if plain_name(name) == BAR_STEPS and not any(other.axis.unit == "step" for other in sure):
-            # It may count batches, of which each step of the plan has several.
-            planned.pop("step", None)
-        if total := records.state(UnsureRows).planned.get(table.axis.unit):
-            planned.setdefault(table.axis.unit, total)
-    memo = {**records.memo, _Kept.key: _Kept(tuple(kept))}
-    results = _closing_test(records, {name: t for name, t in spare.items() if name not in kept}) | records.facts.results
-    return replace(records, tables=tables, memo=memo, facts=replace(records.facts, planned=planned, results=results))
-
-
-def _is_guess(name: str, table: Table) -> bool:
-    return table.axis.is_guess or plain_name(name).startswith(UNKNOWN)
-
-
-def _closing_test(records: Records, spare: Tables) -> Row:
-    """One test after all other rows is no series, and is a result."""
-    return {
-        name: value
-        for stream, table in spare.items()
-        if plain_name(stream) == "test" and len(table.order) == 1 and table.order[0] == records.count - 1 > 0
-        for name, value in as_results("test", {name: cells[0] for name, cells in table.columns.items()}).items()
-        if is_measurement(name)
-    }
-
-
-def _covered(tables: Tables) -> dict[str, set[str]]:
-    """What these measure in each phase. Scripts say `test` for validation too."""
-    covered: dict[str, set[str]] = {}
-    for name, table in tables.items():
-        for column in filter(is_measurement, table.columns):
-            phase = _phase_of(name, column)
-            for same in ("val", "test") if phase == "test" else (phase,):
-                covered.setdefault(same, set()).update(measures_in(column))
-    return covered
-
-
-def _without_batches(records: Records, name: str, table: Table) -> Table:
-    """Of an evaluation's last batch only the running means count."""
-    if plain_name(name).startswith(COUNTED):
-        epochs = table.columns["epoch"]
-        counts_epochs = not records.state(PlacingState).counts_batches and is_rising(epochs)
-        return table if counts_epochs else Table(table.axis, {"epoch": epochs}, table.order)
-    if not plain_name(name).startswith(unsure.LAST_BATCH):
-        return table
-    kept = {table.axis.column, *running_means(records, plain_name(name))}
-    return Table(table.axis, {column: cells for column, cells in table.columns.items() if column in kept}, table.order)
-
-
-def _without_improvements(spare: Tables, sure: Tables) -> Tables:
-    """They leave out every value that was no better, so they count only in a log that has nothing else."""
-    others = {name: table for name, table in spare.items() if plain_name(name) != IMPROVEMENTS}
-    return others if sure or "val" in _covered(others) else spare
-
-
-def _without_second_view(spare: Tables) -> Tables:
-    """A bar that has been through several passes counts by its passes, and any other by its steps."""
-    passes = [name for name in spare if plain_name(name) == BAR_PASSES]
-    dropped = BAR_STEPS if any(_has_moved(spare[name]) for name in passes) else BAR_PASSES
-    return {name: table for name, table in spare.items() if plain_name(name) != dropped}
-
-
-def _spread_over_passes(spare: Tables) -> Tables:
-    """Buffered output may follow all the bars, which are not buffered. It then has one value for each pass."""
-    passes = next((table for name, table in spare.items() if plain_name(name) == BAR_PASSES), None)
-    if passes is None or not _FEW_PASSES <= len(passes.order) <= _MOST_PASSES:
-        return spare
-    epochs, spread = sorted(set(passes.columns["epoch"])), {}
-    for name, table in spare.items():
-        if table.axis == unsure.IN_EPOCH and not _has_moved(table) and len(table.order) <= 10 * _MOST_PASSES:
-            columns = {key: [cell for cell in cells if cell is not None] for key, cells in table.columns.items()}
-            if columns := {
-                key: cells for key, cells in columns.items() if len(cells) == len(epochs) and key != "epoch"
-            }:
-                spread[name] = Table(table.axis, {"epoch": epochs, **columns}, table.order[-len(epochs) :])
-    return spare | spread
-
-
-def _has_moved(table: Table) -> bool:
-    positions = table.columns[table.axis.column]
-    return bool(positions[0] != positions[-1])
-
-
-def _is_covered(name: str, column: str, covered: dict[str, set[str]]) -> bool:
-    """A bar's values may be those of one batch, so any sure measure of their phase is better."""
-    measures = covered.get(_phase_of(name, column))
-    return measures is not None and (name in (BAR_STEPS, BAR_PASSES) or not measures.isdisjoint(measures_in(column)))
-
-
-def _useful(name: str, table: Table, covered: dict[str, set[str]]) -> Table | None:
-    """The table less its covered columns. None if no series is left: one stray value is none, unless a display's."""
-    columns = {
-        column: values
-        for column, values in table.columns.items()
-        if not is_measurement(column) or not _is_covered(name, column, covered)
-    }
-    stream = Stream(table.axis, columns)
-    is_wanted = name.startswith(UNKNOWN) and "val" not in covered
-    for column in columns.keys() - {table.axis.column} if is_wanted else filter(_may_be_score, columns):
-        points = stream.points(column)
-        is_series = points and points.positions[0] != points.positions[-1] and not _is_setting(name, column, points)
-        if is_series or (points and table.axis.repeats == "replace"):
-            return Table(table.axis, columns, table.order)
-    return None
-
-
-def _may_be_score(column: str) -> bool:
-    return is_measurement(column) or column.lower() in ("val", "valid", "validation", "dev", "test")
-
-
-def _is_setting(stream: str, column: str, points: Points) -> bool:
-    """A config that is printed again gives the same number each time. So may a model that learns nothing."""
-    first, name = points.values[0], f"{stream}.{column}"
-    may_be = type(first) is int or stream == IMPROVEMENTS or not (is_held_out(name) or is_loss(name))
-    return may_be and is_finite(first) and first != 0 and count_of(points.values, first) == len(points)
-
-
-def _has_changed(cells: Cells) -> bool:
-    """Whether it has several values with fractions, and not all the same."""
-    first = first_floats(cells, _MAX_IN_CONFIG)
-    return len(first) >= _FEW_ROWS and len(set(first)) > 1
-
-
-def _at_one_position(spare: Tables) -> Tables:
-    """In a log that never gets past its first epoch or step, the rows are counted."""
-    return {
-        name: Table(unsure.BY_ROW, {**table.columns, "row": [*range(1, len(table.order) + 1)]}, table.order)
-        for name, table in spare.items()
-        if table.axis.repeats == "keep" and not _has_moved(table)
-        if any(is_measurement(column) and _has_changed(cells) for column, cells in table.columns.items())
-    }
-
-
-def _nameless(spare: Tables) -> Tables:
-    """In a log with no known measure, the longest series of changing values. A line's own count must rise."""
-    series = [
-        name
-        for name, table in spare.items()
-        if _has_moved(table) and (plain_name(name).startswith(NAMELESS) or table.axis != unsure.BY_ROW)
-        if (count := table.columns.get(plain_name(name).removeprefix(NAMELESS))) is None or _mostly_rises(count)
-        if any(_has_changed(cells) and not is_bookkeeping(column) for column, cells in table.columns.items())
-    ]
-    return {name: spare[name] for name in sorted(series, key=lambda name: len(spare[name].order))[-1:]}
-
-
-def _mostly_rises(counts: Cells) -> bool:
-    first = [count for count in counts[:_MAX_IN_CONFIG] if count is not None]
-    return 4 * sum(later > earlier for earlier, later in pairwise(first)) >= 3 * (len(first) - 1) > 0
-
-
-def _free_name(name: str, table: Table, taken: Tables) -> str:
-    is_unnamed = name in (BAR_STEPS, BAR_PASSES) or name.startswith(NAMELESS)
-    name = DEFAULT_STREAM if is_unnamed else name.removeprefix(unsure.LAST_BATCH)
-    name = name.removeprefix(COUNTED).removeprefix(UNKNOWN)
-    while name in taken:
-        name = f"{name}_{table.axis.column}"
-    return name
-
-
-def _join_first_evaluation(tables: Tables, spare: Tables) -> list[str]:
-    """An evaluation before the first step goes at 0, unless the log takes up an earlier one. Returns its streams."""
-    steps = next((table for table in tables.values() if table.axis.unit == "step"), None)
-    first, second = [*steps.columns[steps.axis.column][:2], 0][:2] if steps else (0, 0)
-    if steps is None or (first > 1 and 2 * first > second):
-        return []
-    joined = []
-    for name, early in spare.items():
-        if early.axis != unsure.BY_ROW or len(early.order) > 1 or early.order[0] > steps.order[0]:
-            continue
-        row = {column: values for column, values in early.columns.items() if column != "row"}
-        for later_name, later in tables.items():
-            is_alike = all(c in later.columns and _phase_of(later_name, c) == _phase_of(name, c) for c in row)
-            if later.axis == BORROWED_STEP and is_alike:
-                parts = {AFTER_STEP: [0], **row, _ORDER: early.order}, {**later.columns, _ORDER: later.order}
-                columns = stacked(zip(parts, (1, len(later.order)), strict=True))
-                tables[later_name] = Table(later.axis, columns, columns.pop(_ORDER))
-                joined.append(name)
-    return joined
-
-
-def _join_first_unsure(spare: Tables) -> list[str]:
-    """The same among the last resorts, where no epoch or step had been named yet."""
-    joined = []
-    for (name, early), axis in product(spare.items(), (unsure.PAST_STEP, unsure.IN_EPOCH)):
-        later = spare.get(later_name := unsure.stream_name(plain_name(name), axis))
-        if not later or early.axis != unsure.BY_ROW or early.columns["row"][-1] > 1 or name in joined:
-            continue
-        at = later.columns["epoch"][0] - 1 if axis is unsure.IN_EPOCH else 0
-        is_alike = early.columns.keys() - later.columns.keys() == {"row"} and is_held_out(plain_name(name))
-        if is_alike and early.order[-1] < later.order[0] and at in (0, 1):
-            first = {column: cells for column, cells in early.columns.items() if column != "row"}
-            first |= {axis.column: [at] * len(early.order), _ORDER: early.order}
-            columns = stacked([(first, len(early.order)), ({**later.columns, _ORDER: later.order}, len(later.order))])
-            spare[later_name] = Table(later.axis, columns, columns.pop(_ORDER))
-            joined.append(name)
-    return joined
 
 
 def _with_closing_results(records: Records) -> Records:
@@ -352,7 +82,7 @@ def _with_last_evaluation(records: Records) -> Records:
             points = stream.points(column)
             epochs = list(points.positions[-4:])
             if is_held_out(f"{name}.{column}") and len(epochs) == 4 and epochs[0] < epochs[1] < epochs[2] == epochs[3]:
-                if not is_rising(list(points.positions[:-1][:_MAX_IN_CONFIG])):
+                if not is_rising(list(points.positions[:-1][:MAX_IN_CONFIG])):
                     # Then it is a habit.
                     continue
                 results[f"final_{column}"] = points.values[-1]

@@ -5,7 +5,7 @@ from functools import lru_cache
 from collectord.formats.console import unsure
 from collectord.formats.console.closing import note_closing, other_lines
 from collectord.formats.console.fractions import note_fraction
-from collectord.formats.console.hindsight import NAMELESS, UNKNOWN, as_results
+from collectord.formats.console.last_resorts import NAMELESS, UNKNOWN, as_results
 from collectord.formats.console.places import (
     BORROWED_EPOCH,
     BORROWED_STEP,

@@ -11,10 +11,10 @@ from itertools import accumulate
 from operator import call, itemgetter
 from typing import NamedTuple
 
-from collectord.formats.console.phrasing import understand
 from collectord.formats.console.placing import CONTEXTS, is_self_contained, place
 from collectord.formats.console.templates import Line, Template
 from collectord.formats.console.tokens import DECIMAL, WHOLE, cut_at_numbers, skeleton_of
+from collectord.formats.console.understanding import understand
 from collectord.series.records import Recorder
 from collectord.series.streams import Axis
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from collectord.formats.console.headings import (
     as_phase,
 )
 from collectord.formats.console.patterns import Pattern, PhraseTable
-from collectord.formats.console.sentences import Sentence, parse, with_gleaned
+from collectord.formats.console.sentences import Sentence
 from collectord.formats.console.templates import ONE_BATCH, ONE_ITEM, Template
 from collectord.formats.console.templating import (
     DASHED_NAME,
@@ -28,7 +27,7 @@ from collectord.formats.console.templating import (
     subject_in,
     with_values,
 )
-from collectord.formats.console.tokens import DECIMAL, WHOLE, message_of, word_tags
+from collectord.formats.console.tokens import message_of
 from collectord.formats.console.unplaced import (
     as_bare_value,
     as_batch,
@@ -103,27 +102,7 @@ _NEW_VALUES = (
 _ONE_CLASS = Pattern("class|category WHOLE")
 # As in `Valid | Epoch 2 | 1/3 | Loss 0.4`.
 _BATCH_CELL = Pattern("BAR FRACTION BAR")
-_LONE = re.compile(f"[:=] *(?:{DECIMAL} *%?|{WHOLE} *%)\\s*$")
-_PHASES = frozenset({"PHASE", "PHASE_VERB"})
-_TITLES = _PHASES | {"MEASURE"}
-_PLACED = "values with a position"
-_OPEN_TO_MORE = ("row", "loose", "refused", "mention", "unknown score", "other phase")
-_MAX_PREFIX = 200
-_BARE_VALUE = re.compile(f"(?:^|[]:|-] +){DECIMAL} *%? *$")
-_COUNT_THEN_VALUE = re.compile(f"{WHOLE}[^{DECIMAL}]{{0,100}}+(?<=[:= ]){DECIMAL}")
-# Most lines have none of these, and are then not taken apart.
-_TELLING = _PHASES | {
-    "MEASURE",
-    "COUNTER",
-    "RARE_COUNTER",
-    "GAUGE",
-    "grad",
-    "rate",
-    "correct",
-    "LENGTH",
-    "SETTING",
-    "logging_writer.py",
-}
+PLACED = "values with a position"
 
 
 def _aside(sentence: Sentence) -> Template | None:
@@ -137,7 +116,7 @@ def _aside(sentence: Sentence) -> Template | None:
         return None
     is_refused = sentence.tokens[1].text == "#" or "TROUBLE" in sentence.announces
     is_placed = len(sentence.counts) == 1 and unit_of(sentence.counts[0].name) in ("epoch", "step")
-    return (with_values("aside", sentence) if is_placed else _as_gleaned(sentence)) if is_refused else None
+    return (with_values("aside", sentence) if is_placed else as_gleaned(sentence)) if is_refused else None
 
 
 def _code(sentence: Sentence) -> Template | None:
@@ -153,7 +132,7 @@ def _code(sentence: Sentence) -> Template | None:
             and ("lower" not in named or named["lower"].text[0].islower())
             and ("callee" not in named or named["callee"].tags.isdisjoint(("COUNTER", "tensor", "MEASURE")))
         ):
-            row = _as_gleaned(sentence) if sign is _ASSIGNMENTS and sentence.measures else None
+            row = as_gleaned(sentence) if sign is _ASSIGNMENTS and sentence.measures else None
             return row or refused(sentence, "it is source code or a command")
     return None
 
@@ -318,7 +297,7 @@ LINE_RULES = (
     LineRule("no values", _no_values, "* Prec@1 02 60.5"),
     LineRule("settings", _settings, "mesh: tp=2, ep=1"),
     LineRule("an evaluation that counts its batches", _evaluation, "Iter(val) [500/500] mIoU: 0.4"),
-    LineRule(_PLACED, _row, "step 200: val loss 3.3"),
+    LineRule(PLACED, _row, "step 200: val loss 3.3"),
     LineRule("a gauge below a step", as_gauge, "  grad norm: 0.4"),
     LineRule("a value of an unknown name", as_unknown, "ave: 87.35"),
     LineRule("a held-out value of an unknown name", as_unknown_score, "Dev rsum: 0.4, medr: 2.5"),
@@ -333,48 +312,7 @@ LINE_RULES = (
 )
 
 
-@lru_cache(maxsize=2048)
-def understand(skeleton: str, axis_name: str | None, in_bar: bool = False) -> Template | None:
-    """The template for the skeleton of a line, or of the text in a progress bar. None if it is of no interest."""
-    tags = word_tags(skeleton)
-    has_number = WHOLE in skeleton or DECIMAL in skeleton
-    may_be_row = has_number and (axis_name or "[" in skeleton[:1] or (len(skeleton) < 100 and _LONE.search(skeleton)))
-    if DECIMAL in skeleton and not may_be_row:
-        is_bare = len(skeleton) < 100 and _BARE_VALUE.search(skeleton)
-        may_be_row = in_bar or is_bare or _COUNT_THEN_VALUE.search(skeleton[:_MAX_PREFIX])
-    if tags.isdisjoint(_TELLING if has_number else _TITLES) and not may_be_row:
-        return None
-    sentence = parse(skeleton, axis_name)
-    if in_bar:
-        return with_values("loose", sentence) if sentence.counters or sentence.fields else None
-    template = _by_rules(sentence)
-    if template.kind in _OPEN_TO_MORE and (fuller := with_gleaned(sentence)):
-        template = _with_gleaned(template, fuller)
-    return None if template.kind == "refused" and not template.reason else template
-
-
-def _by_rules(sentence: Sentence) -> Template:
-    return next(found._replace(rule=rule.name) for rule in LINE_RULES if (found := rule.read(sentence)))
-
-
-def _with_gleaned(template: Template, fuller: Sentence) -> Template:
-    """Gleaned values join a row and leave it as it is. A line that has no others is a last resort."""
-    if template.kind in ("row", "loose"):
-        names = {field.name for field in template.fields}
-        more = (field for field in fuller.fields if field.is_gleaned and field.name not in names)
-        return template._replace(fields=(*template.fields, *more))
-    second = _by_rules(fuller)
-    if second.is_starred:
-        # No script that marks its evaluations so has such names.
-        second = second._replace(label=None, has_phase=False, is_starred=False)
-    if second.kind in ("loose", "unknown score"):
-        return second._replace(is_doubtful=True)
-    is_placed = second.rule == _PLACED and second.reason not in (ONE_BATCH, ONE_ITEM)
-    row = _as_gleaned(fuller) if is_placed else None
-    return row._replace(names_epoch=template.kind == "mention") if row else template
-
-
-def _as_gleaned(sentence: Sentence) -> Template | None:
+def as_gleaned(sentence: Sentence) -> Template | None:
     """Its first count is its position."""
     if not sentence.counters or (axis := sentence.shape.axis) is None:
         return None

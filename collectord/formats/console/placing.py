@@ -6,7 +6,7 @@ from collectord.documents.limits import TORN
 from collectord.formats.console.batches import place_batch, place_item, place_last_batch
 from collectord.formats.console.closing import note_closing
 from collectord.formats.console.fractions import note_fraction
-from collectord.formats.console.hindsight import IMPROVEMENTS, as_results
+from collectord.formats.console.last_resorts import IMPROVEMENTS, as_results
 from collectord.formats.console.loose import (
     note_caption,
     place_bare,

@@ -16,7 +16,7 @@ from collectord.series.names import is_held_out
 from collectord.series.streams import streams_of
 from collectord.system.disk import Disk
 from tests.formats.test_state import by_line
-from tests.support import append, read, values, write
+from tests.support import append, read, values, weights, write
 
 SCORES = [0.81, 0.52, 0.63, 0.74]
 BAR = "100%|##########| 20/20 [00:10<00:00,  2.00it/s"
@@ -423,3 +423,10 @@ def test_generated_text_does_not_make_a_column_of_each_sentence(root):
         root, {"train.log": "".join(f"then one more x{w} got its score 0.5{n}\n" for n, w in enumerate(words * 2))}
     )
     assert (len(entry["metrics"]), reading.problems) == (101, ())
+
+
+@pytest.mark.parametrize(("name", "is_unscorable"), [("loss", True), ("loss per token", False)])
+def test_a_gleaned_loss_does_not_show_that_a_run_has_no_score(root, name, is_unscorable):
+    files = {f"epoch_{n}.safetensors": weights() for n in (1, 2, 3)}
+    files["train.log"] = "".join(f"Epoch {n} {name}: 0.{n}\n" for n in (1, 2, 3))
+    assert read(root, files)[1].is_unscorable == is_unscorable

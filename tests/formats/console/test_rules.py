@@ -5,10 +5,11 @@ import pytest
 from collectord.formats.console.counters import COUNTERS, take_counters
 from collectord.formats.console.fields import FIELDS, fields_in
 from collectord.formats.console.gleaning import UNKNOWN_NAMES
-from collectord.formats.console.phrasing import CODE, LINE_RULES, PLANS, understand
+from collectord.formats.console.phrasing import CODE, LINE_RULES, PLANS
 from collectord.formats.console.reader import console
 from collectord.formats.console.sentences import parse, with_gleaned
 from collectord.formats.console.tokens import cut_at_numbers, skeleton_of, tokenize
+from collectord.formats.console.understanding import understand
 from collectord.logs.sniffing import first_records
 from collectord.series.names import is_described
 
