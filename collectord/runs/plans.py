@@ -66,6 +66,9 @@ def plans_in(params: Mapping[str, Any]) -> dict[str, Plan]:
     for key, value in params.items():
         if meaning := _meaning(key):
             length = literal(value.strip()) if isinstance(value, str) else value
+            if is_finite(length) and is_finite(more := params.get(f"{key}_decay")) and more >= 1:
+                # CycleGAN and its kin train on for so many, with a falling rate.
+                length += more
             # A small number under a doubtful name is more likely a start or a period.
             if (
                 is_finite(length)

@@ -33,7 +33,7 @@ from collectord.series.names import (
     words,
 )
 from collectord.series.research_fields import FieldName, ranked_by_field
-from collectord.series.scans import first_floats
+from collectord.series.scans import first_floats, is_finite, last_finite_row
 from collectord.series.streams import Streams, unit_of
 
 DefaultBasis = Literal[FieldName, "held out", "announced", "training", "one batch", "hint", "only series"]
@@ -48,6 +48,7 @@ _MARKED = re.compile("V(?:Acc|F1|AUC|Dice|IoU)")
 _PENALTIES = word_set(
     "kl kld mmd reg regularization aux penalty wd decay entropy adv commit d dis disc discriminator critic"
 )
+_DIFFERENCES = word_set("drop gap diff difference delta gain change")
 _AVERAGED = word_set("avg average mean running smooth smoothed ema")
 
 
@@ -98,11 +99,24 @@ def default_metric(streams: Streams, columns: Sequence[Column], announced: str =
     name = ".".join(chosen.column)
     if not is_held_out(name) or not is_common_measurement(name) or has_repeats(streams, chosen.column):
         return chosen
-    if is_training_among_held_out(chosen.column) or is_gleaned(streams, chosen.column):
+    if is_training_among_held_out(chosen.column) or _is_doubtful(streams, chosen.column):
         return chosen
     own = _plainness(streams, chosen.column)
     rivals = (pair for pair in measured if pair != chosen.column and is_common_measurement(".".join(pair)))
     return chosen._replace(is_sure=all(own < _plainness(streams, p) for p in rivals if not is_gleaned(streams, p)))
+
+
+def _is_doubtful(streams: Streams, pair: Column) -> bool:
+    """Whether it may be one batch's value, one term of the loss, a difference, or a 0 that stands for no value."""
+    stream, found = streams[pair[0]], terms(pair[1])
+    cells, inner = stream.columns[pair[1]], stream.axis.inner
+    if is_gleaned(streams, pair) or found & _DIFFERENCES or (is_loss(pair[1]) and found & _PENALTIES - {"entropy"}):
+        return True
+    if (row := last_finite_row(cells)) is None:
+        return False
+    if inner and is_held_out(pair[0]) and is_finite(batch := stream.columns[inner][row]):
+        return batch <= 1 or inner.lower().startswith("batch")
+    return cells[row] == 0 and not any(first_floats(cells, 1)) and goal_of(pair[1]) == "min"
 
 
 def _by_a_hint(streams: Streams, columns: Sequence[Column]) -> Default | None:

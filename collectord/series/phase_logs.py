@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from collectord.series.names import DEFAULT_STREAM, is_held_out, is_measurement
+from collectord.series.names import DEFAULT_STREAM, is_measurement, words
 from collectord.series.pairing import agree
 from collectord.series.scans import first_floats
 from collectord.series.streams import Series, Stream
@@ -39,16 +39,16 @@ def _phase_of(path: str) -> str | None:
 def _would_be_lost(own: Stream, others: Sequence[Stream]) -> bool:
     """As a last resort beside sure rows, or for other values under the same name."""
     measures = list(filter(is_measurement, own.columns))
-    if not measures or any(map(is_held_out, measures)):
-        return False
     if differs := list(_differences(own, others, measures)):
-        return all(differs)
-    return own.axis.is_last_resort and any(not other.axis.is_last_resort for other in others)
+        return any(differs)
+    return bool(measures) and own.axis.is_last_resort and any(not other.axis.is_last_resort for other in others)
 
 
 def _differences(own: Stream, others: Sequence[Stream], measures: Sequence[str]) -> Iterator[bool]:
     for other in others:
-        for name in (name for name in measures if name in other.columns and other.axis.unit == own.axis.unit):
-            pairs = zip(*(first_floats(stream.columns[name], _FIRST_FEW) for stream in (own, other)), strict=False)
+        twins = {words(name) - {"train"}: cells for name, cells in other.columns.items()}
+        for name in (name for name in measures if words(name) in twins and other.axis.unit == own.axis.unit):
+            both = own.columns[name], twins[words(name)]
+            pairs = zip(*(first_floats(cells, _FIRST_FEW) for cells in both), strict=False)
             # A file that takes up where the other ends is a part of the same training.
             yield own.positions[0] < other.positions[-1] and not all(agree(*pair) for pair in pairs)

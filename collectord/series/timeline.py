@@ -79,14 +79,18 @@ def crowding_of(table: Table, marks: Sequence[Mark]) -> Crowding:
     """Rows on either side of a mark are of different attempts, and do not count."""
     stream, launches = _StreamReplay(table, False), [mark.order for mark in marks]
     keys, order = stream.raw_keys, table.order
-    visits, crowded, repeats, first, counted = 1, 0, 0, 0, False
+    visits, crowded, repeats, counted = 1, 0, 0, False
+    # The rows at the current position that agree.
+    group = [0]
     for row in range(1, len(keys)):
         if keys[row] != keys[row - 1]:
-            visits, first, counted = visits + 1, row, False
+            visits, group, counted = visits + 1, [row], False
         elif bisect_right(launches, order[row - 1]) != bisect_right(launches, order[row]):
-            first = row
-        elif _conflicts(stream.values([first]), stream.values([row])):
+            group = [row]
+        elif _conflicts(stream.values(group), stream.values([row])):
             crowded, repeats, counted = crowded + (not counted), repeats + 1, True
+        else:
+            group.append(row)
     return Crowding(visits if keys else 0, crowded, repeats)
 
 

@@ -516,6 +516,7 @@ def test_what_a_script_does_once_after_its_loop_is_a_guess_that_needs_silence(ro
         "Saved checkpoint to out/epoch.pt",
         "New best model saved",
         "Saving the model",
+        "Loading the best model",
         "Config saved to out/config.yaml",
         "Not converged after 5 epochs",
         "Problems solved: 12",
@@ -580,3 +581,16 @@ def test_a_bar_may_move_on_for_a_moment_after_slurms_notice(root, later, state):
     ]
     notice = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2031-03-04T11:58:22 ***\n"
     assert judged(root, bars[0] + notice + "".join(bars[1:]) + "\n").state == state
+
+
+@pytest.mark.parametrize(
+    ("sequel", "is_over"), [("Stage 1 finished\nStage 2: fine-tuning for 30 epochs\n", False), ("Stage 2 finished\n", True)]
+)  # fmt: skip
+def test_a_further_stage_that_is_announced_in_words_keeps_a_run_from_being_over(root, sequel, is_over):
+    run = judged(root, {"train.log": "epochs: 5\nseed: 1\nlr: 0.1\n" + epochs(total=5) + sequel, **SAVES}, COMPLETED)
+    assert over(run).holds == is_over
+
+
+def test_epochs_of_decay_belong_to_the_plan(root):
+    run = judged(root, {"train.log": "Namespace(n_epochs=5, n_epochs_decay=100)\n" + epochs(total=None), **SAVES})
+    assert (run.state, run.reading.progress.total) == ("stalled", 105)

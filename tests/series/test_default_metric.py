@@ -184,3 +184,20 @@ def test_a_validation_of_the_untrained_model_alone_gives_way(step, expected):
 def test_the_direction_of_an_unknown_score_is_not_that_of_its_last_value_alone():
     stream = Stream(Axis("step"), {"step": [1, 2, 3, 4, 5], "val": [0.7, 0.5, 0.4, 0.6, 0.8]})
     assert default(metrics=stream).goal == "min"
+
+
+@pytest.mark.parametrize(
+    ("names", "is_sure"),
+    [
+        ("val_acc_drop", False),
+        ("val_kl_loss val_recon", False),
+        ("val_D_loss", False),
+        ("val_cross_entropy_loss", True),
+    ],
+)
+def test_a_difference_or_a_penalty_is_a_guess(names, is_sure):
+    assert (default(metrics=along("epoch", names)).guess is None) == is_sure
+
+
+def test_an_error_that_has_only_been_zero_is_a_guess():
+    assert default(metrics=along("epoch", "dev_NLL", rows=1)).guess

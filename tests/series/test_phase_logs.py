@@ -29,3 +29,14 @@ def test_rows_with_no_position_count_beside_the_trainings(root):
 def test_a_copy_a_sequel_and_other_measures_join_the_trainings(root, other):
     entry, _ = read(root, {"train.log": lines("Epoch N loss 0.N"), "test.log": other})
     assert list(entry["run"]["axes"]) == ["metrics"]
+
+
+def test_the_trainings_own_validation_stays_its_metric(root):
+    entry, reading = read(root, {"train.log": lines("Epoch N val_loss 0.N"), "test.log": lines("Epoch N val_loss 1.N")})
+    assert values(entry, reading.metric.name) == {1: 0.1, 2: 0.2, 3: 0.3}
+    assert values(entry, "test.val_loss") == {1: 1.1, 2: 1.2, 3: 1.3}
+
+
+def test_the_names_may_be_spelled_otherwise(root):
+    entry, _ = read(root, {"train.log": lines("Epoch N train_loss 0.N"), "val.log": lines("Epoch N | Loss: 1.N")})
+    assert values(entry, "val.Loss") == {1: 1.1, 2: 1.2, 3: 1.3}

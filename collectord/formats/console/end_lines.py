@@ -224,9 +224,10 @@ def _hands_in(clause: Clause, line: Sequence[Clause]) -> bool:
 
 
 def _tests_the_best(clause: Clause, line: Sequence[Clause]) -> bool:
+    """A script may also load it to go on from there."""
     said = set(_split(clause))
     is_model = bool(said & {"best", "final", "trained"} and said & {"model", "checkpoint", "weights", "agent"})
-    is_used = bool(said & {"test", "testing", "evaluating", "evaluation", "loading", "loaded", "restoring", "returns"})
+    is_used = bool(said & {"test", "testing", "evaluating", "evaluation", "returns"})
     return is_model and is_used and not any(_KEPT.intersection(other) for other in line)
 
 

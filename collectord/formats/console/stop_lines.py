@@ -47,6 +47,10 @@ _ARRANGED = _phrases("handler, regist, install, enabled, will be, press, to inte
 _STARTS = word_set("start starting begin beginning")
 _SEQUELS = word_set("stage phase fold round")
 
+# `Stage 2: fine-tuning`, unless it tells how that went.
+_NEXT_PART = re.compile(r"(?i)(?<![a-z] )\b(?:stage|phase) ?(?:[2-9]|ii+)\b")
+_OF_A_PAST_PART = word_set("finished complete completed done ended best result results summary saved took time")
+
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _WORD = re.compile(r"[a-z]+")
 _SETTING = re.compile(r"\W*\w+\W{0,2}\s*[:=]\s*\S*$")
@@ -89,4 +93,5 @@ def goes_on(line: str) -> bool:
             return True
         if word in _STARTS and (following in _SEQUELS or following.endswith(("training", "tuning"))):
             return True
-    return heading_of(line) in _SEQUELS or _says(line, ("wandb tracking run",))
+    is_next = _NEXT_PART.search(line) and _OF_A_PAST_PART.isdisjoint(words)
+    return bool(is_next) or heading_of(line) in _SEQUELS or _says(line, ("wandb tracking run",))

@@ -48,7 +48,7 @@ class UnsureRows(ParserState):
     # The names in each such stream's last row. Lines with other names join it.
     last_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # The names that were gleaned from sentences. Generated text may have a new one in each line.
-    described: set[str] = field(default_factory=set)
+    described: list[str] = field(default_factory=list)
     # The planned lengths that count if such rows do.
     planned: dict[str, Position] = field(default_factory=dict)
 
@@ -58,7 +58,7 @@ def add_unsure(recorder: Recorder, stream: str, axis: Axis, row: Row) -> str:
     state = recorder.state(UnsureRows)
     for name in [name for name in row if name[-1] == "]" and name not in state.described and is_described(name)]:
         if len(state.described) < _MAX_DESCRIBED:
-            state.described.add(name)
+            state.described.append(name)
         else:
             del row[name]
     if state.rows_after != recorder.records.count and (latest := recorder.latest()):

@@ -430,3 +430,21 @@ def test_a_gleaned_loss_does_not_show_that_a_run_has_no_score(root, name, is_uns
     files = {f"epoch_{n}.safetensors": weights() for n in (1, 2, 3)}
     files["train.log"] = "".join(f"Epoch {n} {name}: 0.{n}\n" for n in (1, 2, 3))
     assert read(root, files)[1].is_unscorable == is_unscorable
+
+
+@pytest.mark.parametrize("line", ["Epoch N val loss on {}: {}", "Epoch N val_loss {1}"])
+def test_two_values_in_each_epoch_below_the_trainings_are_both_kept_as_a_guess(root, line):
+    lines = f"Epoch N/6 loss 4.N\n{line.format('birds', '0.N')}\n{line.format('cars', '1.N')}\n"
+    entry, reading = read(root, {"train.log": "".join(lines.replace("N", digit) for digit in "123")})
+    assert entry[reading.metric.stream][reading.metric.column] == [0.1, 1.1, 0.2, 1.2, 0.3, 1.3]
+    assert (bool(reading.metric.guess), reading.attempts) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_sure"),
+    [("val batch 30/50 loss", False), ("val step:0 loss:", False), ("- VAL - Batch 0 - Loss =", False), ("step 50 val loss", True)],
+)  # fmt: skip
+def test_the_only_batch_of_each_evaluation_is_a_guess(root, line, is_sure):
+    text = "".join(f"Epoch {n}/6 loss 4.{n}\nEpoch {n} {line} 0.{n}\n" for n in (1, 2, 3))
+    metric = read(root, {"train.log": text})[1].metric
+    assert (is_held_out(metric.name), metric.guess is None) == (True, is_sure)
