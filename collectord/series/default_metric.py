@@ -110,13 +110,22 @@ def _is_doubtful(streams: Streams, pair: Column) -> bool:
     """Whether it may be one batch's value, one term of the loss, a difference, or a 0 that stands for no value."""
     stream, found = streams[pair[0]], terms(pair[1])
     cells, inner = stream.columns[pair[1]], stream.axis.inner
-    if is_gleaned(streams, pair) or found & _DIFFERENCES or (is_loss(pair[1]) and found & _PENALTIES - {"entropy"}):
+    if (
+        is_gleaned(streams, pair)
+        or found & _DIFFERENCES
+        or (is_loss(pair[1]) and _is_penalty(pair[1]) and "cross" not in found)
+    ):
         return True
     if (row := last_finite_row(cells)) is None:
         return False
     if inner and is_held_out(pair[0]) and is_finite(batch := stream.columns[inner][row]):
         return batch <= 1 or inner.lower().startswith("batch")
     return cells[row] == 0 and not any(first_floats(cells, 1)) and goal_of(pair[1]) == "min"
+
+
+def _is_penalty(name: str) -> bool:
+    """The `d` of `3d_loss` is no discriminator."""
+    return bool(terms(re.sub(r"\d[dD]", "", name)) & _PENALTIES)
 
 
 def _by_a_hint(streams: Streams, columns: Sequence[Column]) -> Default | None:
@@ -185,7 +194,7 @@ def _in_general(streams: Streams, candidates: list[Column]) -> Default:
         is_apart = bool(with_losses) and pair[0] not in with_losses and not is_gleaned(streams, pair)
         is_scored = not of_one_batch and "train" not in words(name) and (is_apart or terms(name) & _OF_AN_EVALUATION)
         kind = place_of_a_set(name), not is_scored, of_one_batch, is_inferred, is_rare, is_described(pair[1])
-        among_equals = bool(terms(name) & _PENALTIES), is_raw, _detail(name)[0], bool(streams[pair[0]].axis.inner)
+        among_equals = _is_penalty(name), is_raw, _detail(name)[0], bool(streams[pair[0]].axis.inner)
         return *kind, _plainness(streams, pair), among_equals, pair
 
     if held_out := [pair for pair in candidates if phase_of(".".join(pair)) or is_held_out(".".join(pair))]:

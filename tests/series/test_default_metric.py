@@ -193,6 +193,7 @@ def test_the_direction_of_an_unknown_score_is_not_that_of_its_last_value_alone()
         ("val_kl_loss val_recon", False),
         ("val_D_loss", False),
         ("val_cross_entropy_loss", True),
+        ("val_3d_loss", True),
     ],
 )
 def test_a_difference_or_a_penalty_is_a_guess(names, is_sure):
