@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 from pathlib import Path
 
@@ -32,6 +33,8 @@ def train(folder, kind, prune=None, kill_before=None, kill_during=None, resume=N
 
     def begin(step):
         taken.append(step)
+        # Steps within one tick of the filesystem's clock would not show that their saves are a series.
+        time.sleep(0.02)
         if prune and step == PRUNE_BEFORE:
             subprocess.run(prune, check=True, stdout=subprocess.DEVNULL)
 
