@@ -23,7 +23,7 @@ def end_of(reading: Reading, report: TrainerReport, run: RunFolder) -> End:
     end = replace(
         end, reason=reason, doubt=end.doubt or _doubt(reading, saves, log) or _stranger(report, progress, run)
     )
-    if end.sign or not report.is_plan_sure or (progress.guessed_from and not report.end.reason):
+    if end.sign or end.may_go_on or not report.is_plan_sure or (progress.guessed_from and not report.end.reason):
         return end
     seen_at, seen_written = run.proofs.final_save or (None, 0.0)
     was_seen = seen_at == progress.done and all(save.written <= seen_written for save in saves)

@@ -1,11 +1,15 @@
 """From a run's series and its trainer's report to the small reading that everything else works with."""
 
 import math
+import re
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
 
 from collectord.config.settings import ReadSettings
-from collectord.formats.console.placing import BEST_OF
+from collectord.formats.console.placing import BEST_OF, EVALUATES_ON_TRAIN, EVALUATES_ON_VAL
 from collectord.plugins.run_folder import RunFolder
 from collectord.plugins.trainer import TrainerReport
 from collectord.reading.completion import end_of
@@ -20,6 +24,7 @@ from collectord.runs.progress import pace_of, progress_of, row_spacing
 from collectord.runs.run import Reading
 from collectord.series import metrics
 from collectord.series.columns import derive
+from collectord.series.names import phase_of
 from collectord.series.points import Points
 from collectord.series.streams import Position, Series, Streams
 from collectord.store.state import DRAFT
@@ -48,7 +53,7 @@ def summarise(
     restarts = max(map(len, series.restarts.values()), default=0)
     reading.attempts = max(report.attempts, facts.launches, restarts + 1) if reading.started else 0
     reading.job, reading.later_jobs = report.job or sources.job or run.ref.job or None, report.later_jobs
-    points = _measure(reading, read_settings, streams, report, disk.problems, facts.notes.get(BEST_OF, ""))
+    points = _measure(reading, read_settings, streams, report, disk.problems, facts.notes)
     offsets = score_saves(reading, points, series, run, read_settings, report, sources)
     reading.end = end_of(reading, report, run)
     find_resume_point(reading, run, report)
@@ -97,12 +102,15 @@ def _measure(
     streams: Streams,
     report: TrainerReport,
     problems: list[Problem],
-    announced: str,
+    notes: Mapping[str, Any],
 ) -> Points:
     """Set the metric and the divergence, and return the metric's points."""
-    metric = reading.metric = metrics.choose_metric(
-        streams, read_settings.metric, read_settings.goal, report.metric, report.goal, announced
+    metric = metrics.choose_metric(
+        streams, read_settings.metric, read_settings.goal, report.metric, report.goal, notes.get(BEST_OF, "")
     )
+    if metric and metric.basis == "held out" and not metric.guess and _may_be_of_other_data(metric.name, notes):
+        metric = replace(metric, guess=f"the log also evaluates on other data than {metric.name}'s; set `metric`")
+    reading.metric = metric
     losses = metrics.loss_columns(streams) if report.losses is None else report.losses
     chosen = [(metric.stream, metric.column)] if metric else []
     losses = metrics.without_unused(streams, losses)
@@ -132,6 +140,13 @@ def _measure(
     reading.latest_at = points[-1][0] if points else None
     reading.starts_late = points[0][0] if points and _lacks_its_start(streams, metric.unit) else None
     return points
+
+
+def _may_be_of_other_data(name: str, notes: Mapping[str, Any]) -> bool:
+    """An `eval_loss` may be of the training data, and a test may stand beside a validation that was not read."""
+    if re.search(r"(?i)(?<![a-z])(?:val|dev)", name):
+        return False
+    return EVALUATES_ON_TRAIN in notes or (EVALUATES_ON_VAL in notes and phase_of(name) == "test")
 
 
 def _lacks_its_start(streams: Streams, unit: str) -> bool:

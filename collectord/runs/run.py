@@ -128,6 +128,8 @@ class End(Struct, frozen=True, array_like=True, gc=False):
     is_guess: bool = False
     # The guess is so weak that it shows only in the place of a stall.
     needs_silence: bool = False
+    # More training may have been meant to follow, so that a save at the last position is no second sign.
+    may_go_on: bool = False
 
 
 class Reading(Struct, array_like=True, gc=False):

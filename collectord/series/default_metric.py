@@ -18,6 +18,7 @@ from collectord.series.candidates import (
     word_set,
 )
 from collectord.series.names import (
+    BRACKETED,
     goal_of,
     hint_in,
     is_bookkeeping,
@@ -48,7 +49,10 @@ _MARKED = re.compile("V(?:Acc|F1|AUC|Dice|IoU)")
 _PENALTIES = word_set(
     "kl kld mmd reg regularization aux penalty wd decay entropy adv commit d dis disc discriminator critic"
 )
-_DIFFERENCES = word_set("drop gap diff difference delta gain change")
+# With one of these, a value is not that of the model as it is now, on all the data.
+_NOT_ITS_OWN = word_set(
+    "drop gap diff difference delta gain change prev previous last batch running smooth smoothed local teacher"
+)
 _AVERAGED = word_set("avg average mean running smooth smoothed ema")
 
 
@@ -101,6 +105,8 @@ def default_metric(streams: Streams, columns: Sequence[Column], announced: str =
         return chosen
     if is_training_among_held_out(chosen.column) or _is_doubtful(streams, chosen.column):
         return chosen
+    if _has_a_doubtful_rival(streams, columns, chosen.column):
+        return chosen
     own = _plainness(streams, chosen.column)
     rivals = (pair for pair in measured if pair != chosen.column and is_common_measurement(".".join(pair)))
     return chosen._replace(is_sure=all(own < _plainness(streams, p) for p in rivals if not is_gleaned(streams, p)))
@@ -112,7 +118,7 @@ def _is_doubtful(streams: Streams, pair: Column) -> bool:
     cells, inner = stream.columns[pair[1]], stream.axis.inner
     if (
         is_gleaned(streams, pair)
-        or found & _DIFFERENCES
+        or found & _NOT_ITS_OWN
         or (is_loss(pair[1]) and _is_penalty(pair[1]) and "cross" not in found)
     ):
         return True
@@ -121,6 +127,17 @@ def _is_doubtful(streams: Streams, pair: Column) -> bool:
     if inner and is_held_out(pair[0]) and is_finite(batch := stream.columns[inner][row]):
         return batch <= 1 or inner.lower().startswith("batch")
     return cells[row] == 0 and not any(first_floats(cells, 1)) and goal_of(pair[1]) == "min"
+
+
+def _has_a_doubtful_rival(streams: Streams, columns: Sequence[Column], pair: Column) -> bool:
+    """A column that is too doubtful to be the metric may still be the validation, the mean or the whole loss."""
+    name, others = ".".join(pair), [other for other in _unknown_scores(streams, columns) if other != pair]
+    validated = (phase_of(".".join(other)) == "val" for other in others)
+    if phase_of(name) == "test" and (any(validated) or any(words(other[1]) & {"cv", "holdout"} for other in columns)):
+        return True
+    is_a_term = is_loss(pair[1]) and _detail(name)[1] > 0 and not is_main_loss(pair[1])
+    has_a_whole = is_a_term and any(not is_measurement(other[1]) for other in others)
+    return has_a_whole or f"{pair[1]}[{BRACKETED}]" in streams[pair[0]].columns
 
 
 def _is_penalty(name: str) -> bool:

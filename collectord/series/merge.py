@@ -4,8 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from collectord.series.columns import Columns, rows_with_values, stacked
-from collectord.series.names import is_bookkeeping, may_mean_the_same, words
+from collectord.series.names import is_bookkeeping, is_held_out, may_mean_the_same, words
 from collectord.series.pairing import agree, compared, written_into
 from collectord.series.phase_logs import set_apart
 from collectord.series.scans import contains, first_floats, is_rising, may_be_nonfinite, row_of
@@ -34,22 +36,29 @@ def merged(sources: Sequence[tuple[str, Series]]) -> tuple[Series, list[Problem]
         sources = [(label, one) for label, one in sources if _is_sure(one) or not one.streams or label in apart]
     if len(sources) < 2:
         return (sources[0][1] if sources else Series()), []
-    whole, problems = Series(), []
+    whole, problems, doubted = Series(), [], []
+    # Of these none is more exact than another.
+    are_consoles = all(label.endswith((".log", ".out", ".txt", ".err")) for label, _ in sources)
     for label, source in sources:
         _drop_abandoned(whole, source)
         better = dict(whole.streams)
         for name, stream in source.streams.items():
             own, contradicted = _absorb(whole, better, name, stream)
             if contradicted:
+                other = "another log" if are_consoles else "a more exact log"
                 problems.append(
-                    Problem("contradicted", label, f"{contradicted} disagrees with a more exact log, and is left out")
+                    Problem("contradicted", label, f"{contradicted} disagrees with {other}, and is left out")
                 )
+            if contradicted and are_consoles and is_held_out(f"{name}.{contradicted}"):
+                doubted.append(_twin(better, name, stream, contradicted))
             if own is not None:
                 _adopt(whole.streams, name, own)
         for unit, start in source.starts.items():
             whole.starts[unit] = min(start, whole.starts.get(unit, start))
         for unit, restarts in source.restarts.items():
             whole.restarts[unit] = max(whole.restarts.get(unit, []), restarts, key=len)
+    for name in {twin.stream for twin in doubted if twin} & whole.streams.keys():
+        whole.streams[name] = Stream(replace(whole.streams[name].axis, is_guess=True), whole.streams[name].columns)
     return whole, problems
 
 

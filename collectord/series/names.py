@@ -9,6 +9,8 @@ from collectord.series.languages import in_english
 Goal = Literal["min", "max"]
 
 DEFAULT_STREAM = "metrics"
+# Describes the second value in `Val loss 0.6 (0.3)`.
+BRACKETED = "in_brackets"
 
 _SYNONYMS = {
     **dict.fromkeys(("vali", "valid", "validate", "validation", "eval", "evaluation", "dev"), "val"),

@@ -63,7 +63,7 @@ def test_a_run_is_ranked_as_its_field_ranks_and_loses_nothing_by_it(names, expec
         ("val_loss val_auc val_ap", "val_loss", True),
         ("loss val_miou", "val_miou", True),
         ("loss val_ppl val_meteor", "val_ppl", True),
-        ("loss test_acc val_mcc", "test_acc", True),
+        ("loss test_acc val_mcc", "test_acc", False),
         ("loss val_pesq", "val_pesq", False),
         ("loss val_cer val_wer", "val_wer", False),
         ("d_loss g_loss fid", "fid", False),

@@ -23,7 +23,7 @@ def _any_of(stems: str) -> re.Pattern[str]:
 # Most lines have none of these stems, and are not taken apart into words. The first are for the layouts too.
 _HINT = _any_of(
     "stop, finish, complet, done, ended, end of, best metric, final val, start, begin, resum, "
-    "fold, stage, phase, tracking run"
+    "fold, stage, phase, tracking run, tuning, freez, more epochs, additional, another"
 )
 _STOP_HINT = _any_of(
     "limit, budget, wall, of.?time, stop.?time, max.?time, mum.?time, sig, cancel, interrupt, ctrl, preempt, exiting"
@@ -36,6 +36,10 @@ _END_HINT = _any_of(
 # A line that gives a row may announce the end too, if it has one of these.
 # Most lack their first letter, which may be a capital.
 END_SIGNS = ("inished", "omplete", "raining done", "nd of training", "arly stop", "arly Stop", "ping early", "Final ")
+_MORE = re.compile(
+    r"(?i)\b(?:(?:stage|phase)[ _]?[2-9]|fine.?tuning|unfreez|(?:more|additional|another) (?:\d+ )?epochs)"
+    r"(?!.*(?:finish|complete|done))"
+)
 _MAX_LINES = 24
 # After this many more lines, whatever they say, the script has gone on to something else.
 _MAX_AFTER = 60
@@ -100,6 +104,11 @@ class ClosingLine(NamedTuple):
     def is_early_stop(self) -> bool:
         """Whether it says that training stops early, in a log that has not said so before and gone on."""
         return self.is_final and is_early_stop(self.text) and not self.is_routine
+
+    @property
+    def names_more(self) -> bool:
+        """Whether it so much as mentions a later stage or more epochs."""
+        return bool(_MORE.search(self.text))
 
     @property
     def is_going_on(self) -> bool:

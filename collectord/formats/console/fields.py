@@ -177,6 +177,8 @@ _OF_RANKING = frozenset({"ndcg", "mrr", "hitrate"})
 _MOST_LISTED = 12
 _BARE_PHASE = Pattern("PHASE DECIMAL")
 _MEASURE_FIRST = Pattern("MEASURE SIGN|BAR* PHASE DECIMAL")
+# The old value and the new.
+_CHANGE = Pattern("DECIMAL ->|-->|=>|\u2192 DECIMAL")
 _MEAN = Pattern("NUMBER %|UNIT? ( avg|mean? SIGN? mean=NUMBER %|UNIT? )")
 # What may touch the end of a value.
 _CLOSERS = frozenset({"%", "CLOSE", "BAR", ";", "UNIT", "(", "[", "±", "!", "STAR", "...", "\uff0c"})
@@ -288,6 +290,8 @@ def _field(rule: FieldRule, found: Match, tokens: Tokens) -> Field | None:
         return None
     if found.places.get("name", 0) > at:
         return Field(name, tokens[at].number, None, at, found.end)
+    if is_measurement(name) and _CHANGE.match(tokens, at):
+        at += 2
     mean = _MEAN.match(tokens, at)
     field = Field(name, tokens[at].number, mean and tokens[mean.places["mean"]].number, found.start, at + 1)
     if rule.naming is _cell:

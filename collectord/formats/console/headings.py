@@ -36,8 +36,11 @@ def as_mention(sentence: Sentence) -> Template | None:
     if sentence.fields or len(sentence.counters) != 1 or unit_of(sentence.counts[0].name) != "epoch":
         return None
     counter = sentence.counters[0]
-    if counter.rule.is_weak or any(
-        t.tags.isdisjoint(_AROUND_HEADING) for t in message_of(sentence.tokens[: counter.place])
+    # torch's schedulers count their own steps, and may be one ahead.
+    if (
+        counter.rule.is_weak
+        or not sentence.tags.isdisjoint(("adjusting", "reducing"))
+        or any(t.tags.isdisjoint(_AROUND_HEADING) for t in message_of(sentence.tokens[: counter.place]))
     ):
         return None
     return Template("mention", (counter.outer._replace(total=None),))

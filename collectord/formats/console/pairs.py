@@ -12,6 +12,7 @@ from operator import call, itemgetter
 from typing import NamedTuple
 
 from collectord.formats.console.placing import CONTEXTS, is_self_contained, place
+from collectord.formats.console.rounds import ROUND, note_round
 from collectord.formats.console.templates import Line, Template
 from collectord.formats.console.tokens import DECIMAL, WHOLE, cut_at_numbers, skeleton_of
 from collectord.formats.console.understanding import understand
@@ -42,6 +43,7 @@ class _Compiled(NamedTuple):
     totals: tuple[tuple[str, str], ...] = ()
     # The stream and the axis of a line that needs nothing from the lines before it.
     direct: tuple[str, Axis] | None = None
+    names_round: bool = False
 
 
 _NOTHING = _Compiled()
@@ -50,7 +52,9 @@ _by_outline: dict[tuple[str, str | None, bool], _Compiled] = {}
 
 def add_text(recorder: Recorder, line: str, axis_name: str | None) -> bool:
     """Record the line's values. False if it may have something else to tell."""
-    _, template, names, slices, converters, totals, direct = _compiled(line, axis_name, False)
+    _, template, names, slices, converters, totals, direct, names_round = _compiled(line, axis_name, False)
+    if names_round:
+        note_round(recorder, line)
     if template is None:
         return False
     row = dict(zip(names, map(call, converters, slices(line)), strict=False))
@@ -63,7 +67,7 @@ def add_text(recorder: Recorder, line: str, axis_name: str | None) -> bool:
 
 def read_bar_text(text: str, axis_name: str | None) -> Line | None:
     """The counts and values in the text that a progress bar carries."""
-    _, template, names, slices, converters, totals, _ = _compiled(text, axis_name, True)
+    _, template, names, slices, converters, totals, *_ = _compiled(text, axis_name, True)
     row = dict(zip(names, map(call, converters, slices(text)), strict=False))
     return template and Line(text, template, row, {name: row.pop(key) or 0 for name, key in totals})
 
@@ -75,6 +79,8 @@ def _compiled(line: str, axis_name: str | None, in_bar: bool) -> _Compiled:
     compiled = _by_outline.get(outline)
     if compiled is None or (compiled.name_digits and any(line[at] != digit for at, digit in compiled.name_digits)):
         compiled = _compile(line, axis_name, in_bar)
+        if len(line) < 1000 and ROUND.search(line):
+            compiled = compiled._replace(names_round=True)
         if len(_by_outline) >= _MAX_COMPILED:
             _by_outline.clear()
         if len(line) < 1000:

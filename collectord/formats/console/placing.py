@@ -1,5 +1,6 @@
 """Where a line of text belongs, when that depends on the lines before it."""
 
+import re
 from collections.abc import Callable
 
 from collectord.documents.limits import TORN
@@ -40,9 +41,12 @@ from collectord.series.streams import Axis, unit_of
 ROUNDED = "its position is rounded, as in 12K"
 # The note that names the measure whose best value a line has last announced.
 BEST_OF = "best_of"
+# Those that a line such as `Evaluating on the training set` leaves.
+EVALUATES_ON_TRAIN, EVALUATES_ON_VAL = "evaluates_on_train", "evaluates_on_val"
 # While the memo has one of these, every line needs `place`.
 CONTEXTS = frozenset({EpochHeading.key, PhaseHeading.key, Reloaded.key})
 
+_DATA = re.compile(r"(?i)\b(?:evaluat|test|validat)\w* on (?:the )?(?:(?P<train>train)|val|dev)")
 _BOTH = {"val", "test"}
 _REDRAWN = Axis("epoch", repeats="replace")
 
@@ -141,6 +145,8 @@ def _phase(recorder: Recorder, line: Line) -> bool:
     template, state = line.template, recorder.state(PlacingState)
     if state.are_steps_entries:
         state.step_heading = None
+    if " on " in line.text and (data := _DATA.search(line.text)):
+        recorder.facts.notes[EVALUATES_ON_TRAIN if data["train"] else EVALUATES_ON_VAL] = True
     if not is_held_out(template.stream):
         recorder.forget(PhaseHeading)
         return False

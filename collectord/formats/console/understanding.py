@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from collectord.formats.console.fields import Field
 from collectord.formats.console.phrasing import LINE_RULES, PLACED, as_gleaned
 from collectord.formats.console.sentences import Sentence, parse, with_gleaned
 from collectord.formats.console.templates import ONE_BATCH, ONE_ITEM, Template
@@ -10,6 +11,7 @@ from collectord.formats.console.templating import (
     with_values,
 )
 from collectord.formats.console.tokens import DECIMAL, WHOLE, word_tags
+from collectord.series.names import BRACKETED, is_held_out, is_measurement
 
 _LONE = re.compile(f"[:=] *(?:{DECIMAL} *%?|{WHOLE} *%)\\s*$")
 _PHASES = frozenset({"PHASE", "PHASE_VERB"})
@@ -50,11 +52,23 @@ def understand(skeleton: str, axis_name: str | None, in_bar: bool = False) -> Te
     template = _by_rules(sentence)
     if template.kind in _OPEN_TO_MORE and (fuller := with_gleaned(sentence)):
         template = _with_gleaned(template, fuller)
+    if template.kind in ("row", "loose") and not template.is_mean:
+        template = _with_bracketed(template)
     return None if template.kind == "refused" and not template.reason else template
 
 
 def _by_rules(sentence: Sentence) -> Template:
     return next(found._replace(rule=rule.name) for rule in LINE_RULES if (found := rule.read(sentence)))
+
+
+def _with_bracketed(template: Template) -> Template:
+    """In `Val loss 0.6 (0.3)` the second may be the mean over the batches, or as well the best or a spread."""
+    more = (
+        Field(f"{field.name}[{BRACKETED}]", field.mean, is_gleaned=True)
+        for field in template.fields
+        if field.mean is not None and is_measurement(field.name) and is_held_out(f"{template.label}.{field.name}")
+    )
+    return template._replace(fields=(*template.fields, *more))
 
 
 def _with_gleaned(template: Template, fuller: Sentence) -> Template:

@@ -1,0 +1,51 @@
+"""The folds, stages and other rounds of a job. Where one follows, the end of an epoch counter is not the job's."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from msgspec import field
+
+from collectord.series.names import words
+from collectord.series.records import ParserState, Recorder, Records
+
+ROUND = re.compile(
+    r"(?i)(?<![\w/.=-])(fold|stage|phase|task|run|round|seed|trial|repeat|repetition|cycle|split)[ :#\[]{1,3}"
+    r"(\d{1,3})(?: ?(?:/|of) ?(\d{1,3}))?(?![\d./])"
+)
+
+_COUNTING = frozenset({"n", "k", "num", "nb", "number", "total", "max", "of"})
+# With one of these, a number of epochs is of a training that follows the planned one.
+_LATER = frozenset(
+    "finetune finetuning fine ft tune tuning cooldown unfreeze unfrozen extra additional retrain post second".split()
+)
+
+
+class Rounds(ParserState):
+    """For each kind of round: the first number that was named, the last, and the total or 0."""
+
+    key: ClassVar[str] = "rounds"
+    named: dict[str, tuple[int, int, int]] = field(default_factory=dict)
+
+
+def note_round(recorder: Recorder, line: str) -> None:
+    """Follow the rounds that a line names."""
+    named = recorder.state(Rounds).named
+    for word, at, total in ROUND.findall(line):
+        first, _, known = named.get(word.lower(), (int(at), 0, 0))
+        named[word.lower()] = min(first, int(at)), int(at), int(total or known)
+
+
+def has_round_left(records: Records, params: Mapping[str, Any]) -> bool:
+    """Whether one log and the run's parameters suggest that more training follows the end of the epochs."""
+    lengths = {key: value for key, value in params.items() if type(value) is int and value > 0}
+    for word, (first, last, total) in records.state(Rounds).named.items():
+        counts = (value for key, value in lengths.items() if _counts(key, word))
+        if last + (first == 0) < (total or max(counts, default=0)):
+            return True
+    return any(words(key) & {"epoch", "epochs"} and words(key) & _LATER for key in lengths)
+
+
+def _counts(key: str, word: str) -> bool:
+    found = words(key.rpartition(".")[2])
+    return found - _COUNTING == {f"{word}s"} or (found - _COUNTING == {word} and len(found) > 1)

@@ -1,0 +1,96 @@
+"""Logs that a careless reading would prune by the wrong value, or take for over."""
+
+import pytest
+
+from collectord.retention.claims import over
+from tests.reading.test_end_signs import SAVES, epochs, judged
+from tests.support import read, values
+
+TRAINING = "Epoch N/5 train_loss: 4.N"
+
+
+def each_epoch(lines):
+    return "".join(
+        lines.replace("N", str(n)).replace("M", str(n + 1)).replace("P", str(n - 1)) + "\n" for n in range(1, 6)
+    )
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_sure"),
+    [
+        (" test_loss: 0.N", True),
+        (" va_loss 1.N test_loss: 0.N", False),
+        (" cv_loss: 1.N test_loss: 0.N", False),
+        (" | val 1.N | test_acc 0.N", False),
+        (" val_cls_loss: 0.N", True),
+        (" val_cls_loss: 0.N val_total: 1.N", False),
+        (" prev_val_loss: 0.N", False),
+        (" val_batch_loss: 0.N", False),
+        (" running_val_loss: 0.N", False),
+        ("\nValidation Epoch: [N] Loss 0.N (1.N)", False),
+        ("\nEvaluating on dev set\nAccuracy: 1.N\nEvaluating on test set\nTest accuracy: 0.N", False),
+        ("\nEvaluating on training set...\nEval loss: 0.N", False),
+        ("\nEvaluating on validation set...\nEval loss: 0.N", True),
+        ("\nEvaluating on training set...\nTrain acc: 1.N\nEvaluating on validation set...\nVal loss: 0.N", True),
+    ],
+)
+def test_a_metric_that_may_not_be_the_validations_whole_value(root, lines, is_sure):
+    assert (read(root, {"train.log": each_epoch(TRAINING + lines)})[1].metric.guess is None) == is_sure
+
+
+def test_two_consoles_that_disagree_leave_a_guess(root):
+    files = {"aug.log": each_epoch("Epoch N val_loss 0.N"), "clean.log": each_epoch("Epoch N val_loss 1.N")}
+    reading = read(root, files)[1]
+    assert reading.metric.guess and "disagrees with another log" in reading.problems[0].text
+
+
+def test_a_test_log_gives_way_to_a_validation_log(root):
+    files = {"val.log": each_epoch("Epoch N val_loss 0.N"), "test.log": each_epoch("Epoch N val_loss 1.N")}
+    entry, reading = read(root, files)
+    assert values(entry, reading.metric.name)[3] == 0.3
+
+
+@pytest.mark.parametrize(
+    "lines", ["\nEpoch 0000M: adjusting learning rate of group 0 to 1.0e-03.\nVal loss: 0.N", "\nVal loss: 9.P -> 0.N"]
+)
+def test_a_value_stays_at_its_own_epoch(root, lines):
+    entry, reading = read(root, {"train.log": each_epoch(TRAINING + lines)})
+    assert values(entry, reading.metric.name) == {n: n / 10 for n in range(1, 6)}
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_scored"),
+    [
+        ("Epoch N/5\nValidation loss: 0.N\nEpoch N [50/100] loss: 4.N\nEpoch N [100/100] loss: 4.N", False),
+        ("Epoch N/5\nEpoch N [50/100] loss: 4.N\nEpoch N [100/100] loss: 4.N\nValidation loss: 0.N", True),
+        (TRAINING + "\ntest epoch:P || Loss:0.N", False),
+        (TRAINING + "\ntest epoch:N || Loss:0.N", True),
+    ],
+)
+def test_a_validation_whose_place_belies_its_epoch_scores_nothing(root, lines, is_scored):
+    run = judged(root, {"train.log": each_epoch(lines), **SAVES})
+    assert (run.reading.best.checkpoint is not None, run.reading.metric.guess is None) == (is_scored, is_scored)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_over"),
+    [
+        ("", "", True),
+        ("Fold 1/5\n", "", False),
+        ("Fold 5/5\n", "", True),
+        ("Fold 0/5\nFold 4/5\n", "", True),
+        ("Fold 1/5\n", "Training finished\n", True),
+        ("Namespace(rounds=5, seed=1)\nRound 1\n", "", False),
+        ("Namespace(epochs=5, finetune_epochs=20)\n", "", False),
+        ("Namespace(epochs=5, finetune_epochs=0, warmup_epochs=2)\n", "", True),
+        ("", "Fine-tuning all layers for 20 more epochs\n", False),
+        ("", "Loading stage 2 data\n", False),
+    ],
+)
+def test_a_final_save_proves_nothing_where_more_may_follow(root, before, after, is_over):
+    assert over(judged(root, {"train.log": before + epochs(total=5) + after, **SAVES})).holds == is_over
+
+
+def test_a_stage_in_each_row(root):
+    log = "".join(f"Stage 1/2 | {line}\n" for line in epochs(total=5).splitlines())
+    assert not over(judged(root, {"train.log": log, **SAVES})).holds
