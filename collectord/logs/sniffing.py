@@ -9,6 +9,7 @@ from collectord.formats.console.dicts import DictRules, RowRule
 from collectord.formats.console.reader import console
 from collectord.formats.format import Format
 from collectord.formats.history import history
+from collectord.formats.rows import shape_of
 from collectord.formats.table import header_of, table
 from collectord.logs.outputs import CONSOLE_NAME, job_of
 from collectord.logs.signatures import Signatures
@@ -28,7 +29,7 @@ _SURE_NAMES = ("log.txt", "log", "metrics.csv", "metrics.jsonl")
 _SNIFF_BYTES = 1 << 14
 _MIN_LOOSE_ROWS = 5
 _FIRST_LINES = 1 << 10
-_TABLE = re.compile(r"\d?[A-Za-z_][\w/@. -]*(?:[,;\t][\w/@. -]+)+[,;\t]?\r?\n\d[-+.\deE]* ?[,;\t]")
+_TABLE = re.compile(r"\d?[A-Za-z_][\w/@. -]*(?:[,;\t][\w/@. -]+)+[,;\t]?\r?\n(?P<padding> *)\d[-+.\deE]* ?[,;\t]")
 _LOG_WORD = re.compile(
     r"(?<![a-z])(?:log|logs|metrics?|history|scalars|stats|progress|summary|results?)(?![a-z])|log$", re.I
 )
@@ -91,7 +92,7 @@ def format_of(
         return table(axis) if (is_named and has_header) or _has_positions(table(axis), head) else None
     if kind in ("log", "txt"):
         # Keras writes its CSV under any name.
-        if _TABLE.match(start) and header_of(start.splitlines()[0], axis):
+        if _is_table(start, axis):
             return table(axis)
         # Chainer's `log` is a JSON list.
         if re.match(r'\[\s+\{\s*"', start):
@@ -105,6 +106,13 @@ def format_of(
         return console(axis, numbered=True, rules=rules)
     json_lines = console(axis, rules=rules)
     return json_lines if start.startswith("{") and _has_positions(json_lines, head) else None
+
+
+def _is_table(start: str, axis: str | None) -> bool:
+    """Padded columns that have a counter are left to the reader of text."""
+    rows = _TABLE.match(start)
+    header = rows and header_of(start.splitlines()[0], axis)
+    return bool(rows and header and not (rows["padding"] and shape_of(tuple(header[1]), axis).axis))
 
 
 def _guessed_format(folder: Folder, name: str) -> Format | None:

@@ -40,10 +40,16 @@ _SELDOM = 5
 def candidates_among(streams: Streams, measured: list[Column]) -> list[Column]:
     """Those of a run's measures that give way to no other. There is always one."""
     candidates = [pair for pair in measured if not is_training_among_held_out(pair)] or measured
+    candidates = [pair for pair in candidates if not _is_a_setting(pair[1])] or candidates
     for without in (_without_lone_rows, _without_zeros, _without_echoes, _without_halves) if len(measured) > 1 else ():
         candidates = without(streams, candidates)
     plain = [pair for pair in candidates if not is_gleaned(streams, pair)]
     return plain if any(phase_of(".".join(pair)) for pair in plain) else candidates
+
+
+def _is_a_setting(name: str) -> bool:
+    """A config that is printed among the rows may have `IOU_THRESHOLD` or `NMS_TOP_N`."""
+    return name.isupper() and bool(terms(name) & {"thr", "thresh", "threshold", "n"})
 
 
 def is_gleaned(streams: Streams, pair: Column) -> bool:

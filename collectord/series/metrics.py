@@ -145,7 +145,9 @@ def choose_metric(
     goal = goal or known
     if goal is None:
         guess = f"nothing says whether {stream}.{column} should fall or rise; set `goal`"
-        is_rising = basis in ("held out", "only series") and _has_risen(streams[stream].points(column))
+        # A `val` that overfits from the start still goes the way of the `train` beside it.
+        trend = "train" if column == "val" and "train" in streams[stream].columns else column
+        is_rising = basis in ("held out", "only series") and _has_risen(streams[stream].points(trend))
         hint = hint_in(column) if basis == "hint" else None
         goal = hint[1] if hint else "max" if "score" in words(column) or is_rising else "min"
     return Metric(stream, column, streams[stream].axis.unit, goal, guess, known not in (None, goal), basis)

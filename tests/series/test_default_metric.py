@@ -202,3 +202,8 @@ def test_a_difference_or_a_penalty_is_a_guess(names, is_sure):
 
 def test_an_error_that_has_only_been_zero_is_a_guess():
     assert default(metrics=along("epoch", "dev_NLL", rows=1)).guess
+
+
+def test_a_validation_that_overfits_from_the_start_goes_the_way_of_the_training():
+    stream = Stream(Axis("step"), {"step": [1, 2, 3], "train": [9.5, 3.5, 0.5], "val": [10.5, 12.5, 13.5]})
+    assert default(metrics=stream).goal == "min"

@@ -19,6 +19,8 @@ _BETWEEN_NAMES = re.compile(r"\s*[|│\t]\s*|\s\s+")
 _BETWEEN_VALUES = re.compile(r"[\s|│&]+")
 _POSITION = re.compile(r"[\s|│]*\d+(?:/\d+)?[\s|│,]")
 _EPOCH_OF = re.compile(r"(\d{1,9})/(\d{1,9})")
+# A cell with a score for each cut-off.
+_LIST = re.compile(r"\[ *((?:[-+.\de]++[ ,]++){1,11}[-+.\de]++) *\]")
 _EDGES = " \t|│&\\"
 _DIGIT = re.compile(r"\d")
 _EMPTY = frozenset({"-", "--", "---", "\u2013", "\u2014", "n/a", "N/A", "None"})
@@ -93,15 +95,19 @@ def add_aligned(recorder: Recorder, line: str, axis: str | None) -> bool:
     """Record a line of values under the last header. False if it is no row of that table."""
     if AlignedHeader.key not in recorder.memo or not _POSITION.match(line):
         return False
-    header = recorder.state(AlignedHeader)
+    header, lists = recorder.state(AlignedHeader), _LIST.findall(line) if "[" in line else ()
+    line = _LIST.sub("[]", line) if lists else line
     names, cells = header.names, line.split(",") if header.has_commas else _BETWEEN_VALUES.split(line.strip(_EDGES))
     # A row may end in a remark, such as `* best`.
     has_remark = not any(map(_DIGIT.search, cells[len(names) :]))
     if len(cells) < len(names) or not has_remark or not any(map(is_measurement, names)):
         return False
     row: Row = scalars({name: _bare(cell) for name, cell in zip(names, cells, strict=False) if cell not in _EMPTY})
-    if 2 * sum(type(value) is str for value in row.values()) > len(names) or len(row) < 2:
+    if 2 * sum(type(value) is str and value != "[]" for value in row.values()) > len(names) or len(row) < 2:
         return False
+    for name, listed in zip([name for name in row if row[name] == "[]"], lists, strict=False):
+        del row[name]
+        row |= {f"{name}[part_{n}]": number(text) for n, text in enumerate(listed.replace(",", " ").split())}
     add_row(recorder, row, shape_of(names, axis))
     return True
 

@@ -29,6 +29,7 @@ _TELLING = _PHASES | {
     "grad",
     "rate",
     "correct",
+    "returns",
     "LENGTH",
     "SETTING",
     "logging_writer.py",

@@ -186,6 +186,9 @@ KINDS = {
     "a number before the measure's name": ("metrics.loss[B]", "B<s> 98.00% loss: <v>\n"),
     "a generator and its adversary": ("metrics.G_loss", "[Epoch <e>/200] [D loss: <x>] [G loss: <v>]\n"),
     "dicts of measures before another": ("validation.loss_total", "Validation summary for epoch <e>\n loss={'total': <v>} || top1={'a': <x>} || pr(b)={'c': 1}\n"),
+    "returns in whole words": ("metrics.episodic_returns", "DQN INFO episodic returns: <v>\n"),
+    "lists in a table's cells": ("metrics.ndcg[part_0]", "| Epoch | Loss | ndcg |\n+---+\n| <e> | <t> | [<v> <x> <x>] |\n"),
+    "a threshold in a config among the rows": ("metrics.loss", "iter: <s> loss: <v>\nTEST:\n  BG_IOU_THRESHOLD: <x>\n"),
     # Values that look like those, and are no score.
     "a measure's change": ("metrics.loss", "Epoch <e> loss <v>\nVal loss improved by: <x>\nval loss computation time: <x>\n"),
     "classes by name": ("metrics.loss", "Epoch <e> loss <v>\nAccuracy of plane : <x> %\nAccuracy of car : <x> %\n"),
@@ -448,3 +451,8 @@ def test_the_only_batch_of_each_evaluation_is_a_guess(root, line, is_sure):
     text = "".join(f"Epoch {n}/6 loss 4.{n}\nEpoch {n} {line} 0.{n}\n" for n in (1, 2, 3))
     metric = read(root, {"train.log": text})[1].metric
     assert (is_held_out(metric.name), metric.guess is None) == (True, is_sure)
+
+
+def test_padded_columns_with_commas_and_no_counter(root):
+    entry, _ = read(root, {"log.txt": "train_loss, test_loss\n" + "".join(f"    9.9,    {v}\n" for v in SCORES)})
+    assert entry["metrics"]["test_loss"] == SCORES
