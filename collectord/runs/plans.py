@@ -6,32 +6,28 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from collectord.runs.params import literal
+from collectord.series.names import word_set
 from collectord.series.scans import is_finite
 from collectord.series.streams import Position
 
-
-def _set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
 _UNITS = {
-    **dict.fromkeys(_set("epoch epochs epoches"), "epoch"),
-    **dict.fromkeys(_set("step steps iter iters iteration iterations itr itrs update updates"), "step"),
-    **dict.fromkeys(_set("timestep timesteps"), "step"),
+    **dict.fromkeys(word_set("epoch epochs epoches"), "epoch"),
+    **dict.fromkeys(word_set("step steps iter iters iteration iterations itr itrs update updates"), "step"),
+    **dict.fromkeys(word_set("timestep timesteps"), "step"),
 }
 # A plan's name is a unit and these words. Any other, as in `warmup_epochs`, makes it the length of something else.
-_LIMITS = _set("max maximum total tot")
-_COUNTS = _set("n no nb num nums number count of")
-_TRAINING = _set("train training")
+_LIMITS = word_set("max maximum total tot")
+_COUNTS = word_set("n no nb num nums number count of")
+_TRAINING = word_set("train training")
 # These may as well be said of one stage of the run, or of another counter than the one that it logs.
-_LOOSE = _set(
+_LOOSE = word_set(
     "end stop last final limit global env environment optim optimizer optimization gradient main fit run "
     "scheduled planned"
 )
 _FILLERS = _LIMITS | _COUNTS | _TRAINING | _LOOSE
 # The sections that are about the run as a whole, and those that have a length of their own.
-_WHOLE = _TRAINING | _set("trainer optim optimization solver runner args run cfg config global")
-_PARTS = _set(
+_WHOLE = _TRAINING | word_set("trainer optim optimization solver runner args run cfg config global")
+_PARTS = word_set(
     "scheduler schedulers sched schedule lr warmup warm decay anneal annealing eval evaluation evaluator val valid "
     "validation test testing inference infer predict generate generation sample sampler sampling diffusion noise "
     "callback callbacks hook hooks checkpoint ckpt save log logger logging early stopping ema swa attack adv pgd "

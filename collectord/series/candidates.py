@@ -10,17 +10,13 @@ from collectord.series.names import (
     is_main_loss,
     phase_of,
     terms,
+    word_set,
     words,
 )
 from collectord.series.scans import finite_ranges, first_floats, is_finite, is_rising
 from collectord.series.streams import AFTER_STEP, Streams
 
 Column = tuple[str, str]
-
-
-def word_set(text: str) -> frozenset[str]:
-    """The words of a text."""
-    return frozenset(text.split())
 
 
 # With one of these, a name is about a measure and is not the measure.

@@ -15,7 +15,6 @@ from collectord.series.candidates import (
     is_training_among_held_out,
     place_of_a_set,
     precedes,
-    word_set,
 )
 from collectord.series.names import (
     BRACKETED,
@@ -31,6 +30,7 @@ from collectord.series.names import (
     measures_in,
     phase_of,
     terms,
+    word_set,
     words,
 )
 from collectord.series.research_fields import FieldName, ranked_by_field
@@ -131,11 +131,13 @@ def _is_doubtful(streams: Streams, pair: Column) -> bool:
 
 def _has_a_doubtful_rival(streams: Streams, columns: Sequence[Column], pair: Column) -> bool:
     """A column that is too doubtful to be the metric may still be the validation, the mean or the whole loss."""
-    name, others = ".".join(pair), [other for other in _unknown_scores(streams, columns) if other != pair]
-    validated = (phase_of(".".join(other)) == "val" for other in others)
-    if phase_of(name) == "test" and (any(validated) or any(words(other[1]) & {"cv", "holdout"} for other in columns)):
-        return True
+    name = ".".join(pair)
+    is_a_test = phase_of(name) == "test"
     is_a_term = is_loss(pair[1]) and _detail(name)[1] > 0 and not is_main_loss(pair[1])
+    others = [other for other in _unknown_scores(streams, columns) if other != pair] if is_a_test or is_a_term else []
+    validated = (phase_of(".".join(other)) == "val" for other in others)
+    if is_a_test and (any(validated) or any(words(other[1]) & {"cv", "holdout"} for other in columns)):
+        return True
     has_a_whole = is_a_term and any(not is_measurement(other[1]) for other in others)
     return has_a_whole or f"{pair[1]}[{BRACKETED}]" in streams[pair[0]].columns
 
@@ -151,7 +153,7 @@ def _by_a_hint(streams: Streams, columns: Sequence[Column]) -> Default | None:
         pair
         for pair in columns
         if not is_bookkeeping(pair[1]) and not terms(pair[1]) & (_NO_SCORE - {"epoch"}) and unit_of(pair[1]) != "epoch"
-        if len({value for value in first_floats(streams[pair[0]].columns[pair[1]], 3) if value % 1}) > 1
+        if _moves(streams, pair)
     ]
     hinted = {pair: hint for pair in moving if (hint := hint_in(pair[1]))}
     if hinted:
@@ -165,10 +167,13 @@ def _unknown_scores(streams: Streams, columns: Sequence[Column]) -> list[Column]
     return [
         pair
         for pair in named
-        if not is_bookkeeping(pair[1])
-        and not terms(pair[1]) & _NO_SCORE
-        and len({value for value in first_floats(streams[pair[0]].columns[pair[1]], 3) if value % 1}) > 1
+        if not is_bookkeeping(pair[1]) and not terms(pair[1]) & _NO_SCORE and _moves(streams, pair)
     ]
+
+
+def _moves(streams: Streams, pair: Column) -> bool:
+    """Whether its first values have fractions, and differ."""
+    return len({value for value in first_floats(streams[pair[0]].columns[pair[1]], 3) if value % 1}) > 1
 
 
 def _detail(name: str) -> tuple[int, int]:

@@ -117,6 +117,11 @@ _BOOKKEEPING = frozenset(
 )
 
 
+def word_set(text: str) -> frozenset[str]:
+    """The words of a text."""
+    return frozenset(text.split())
+
+
 @lru_cache(maxsize=1 << 15)
 def words(name: str) -> frozenset[str]:
     """`val/Acc@1` and `valid_accuracy1` have the same words."""

@@ -23,10 +23,12 @@ def set_apart(sources: Sequence[tuple[str, Series]]) -> dict[str, Series]:
     apart = {}
     for path, series in sources:
         own, phase = series.streams.get(DEFAULT_STREAM), phases.get(path)
+        if not own or not phase or phase in series.streams:
+            continue
         # A test gives way to a validation too.
         plainer = (one for other, one in sources if other not in phases or phases[other] != phase == "test")
         others = [stream for one in plainer for stream in one.streams.values()]
-        if own and phase and phase not in series.streams and _would_be_lost(own, others):
+        if _would_be_lost(own, others):
             streams = {name: stream for name, stream in series.streams.items() if stream is not own}
             streams[phase] = Stream(replace(own.axis, is_guess=True), own.columns)
             apart[path] = replace(series, streams=streams)

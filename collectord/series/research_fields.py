@@ -10,13 +10,13 @@ from collectord.series.candidates import (
     Column,
     has_repeats,
     is_by_epoch,
-    word_set,
 )
 from collectord.series.names import (
     goal_of,
     is_main_loss,
     phase_of,
     terms,
+    word_set,
     words,
 )
 from collectord.series.streams import Streams

@@ -4,13 +4,10 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from collectord.series.names import word_set
+
 # A stretch of words between two marks of punctuation. Each number is "0".
 Clause = tuple[str, ...]
-
-
-def word_set(text: str) -> frozenset[str]:
-    """The words of a text."""
-    return frozenset(text.split())
 
 
 PARTS = word_set(

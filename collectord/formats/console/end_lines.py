@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from collectord.formats.console.clauses import PARTS, Clause, clauses_of, is_alone, names_part, word_set, wording
+from collectord.formats.console.clauses import PARTS, Clause, clauses_of, is_alone, names_part, wording
+from collectord.series.names import word_set
 
 # statement: the training is over. report: what a script prints once its loop is left. exit: something is over.
 # status: the program has exited, says whatever ran it or recorded it.

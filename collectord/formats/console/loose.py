@@ -114,10 +114,9 @@ def place_counted(recorder: Recorder, line: Line) -> bool:
     return False
 
 
-def note_caption(recorder: Recorder, line: Line) -> bool:
+def note_caption(recorder: Recorder, name: str) -> None:
     """Remember a name, in case the next line is its value."""
-    recorder.remember(Caption(line.template.subject, (recorder.records.count, other_lines(recorder))))
-    return False
+    recorder.remember(Caption(name, (recorder.records.count, other_lines(recorder))))
 
 
 def place_bare(recorder: Recorder, line: Line) -> bool:

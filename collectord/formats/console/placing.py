@@ -151,7 +151,7 @@ def _phase(recorder: Recorder, line: Line) -> bool:
         recorder.forget(PhaseHeading)
         return False
     if not line.text.rstrip(". ").endswith("ing"):
-        note_caption(recorder, line._replace(template=template._replace(subject=template.stream)))
+        note_caption(recorder, template.stream)
     epoch = next((at for name, at in line.row.items() if unit_of(name) == "epoch"), None)
     recorder.remember(PhaseHeading(template.stream, template.is_outcome, epoch))
     if epoch is not None:
@@ -162,6 +162,11 @@ def _phase(recorder: Recorder, line: Line) -> bool:
 def _other_phase(recorder: Recorder, line: Line) -> bool:
     if (heading := phase_heading(recorder)) and {phase_of(heading.label), phase_of(line.template.stream)} == _BOTH:
         recorder.forget(PhaseHeading)
+    return False
+
+
+def _caption(recorder: Recorder, line: Line) -> bool:
+    note_caption(recorder, line.template.subject)
     return False
 
 
@@ -276,7 +281,7 @@ _PLACERS: dict[Kind, Callable[[Recorder, Line], bool]] = {
     "unknown score": place_unknown_score,
     "gleaned": _gleaned,
     "counted": place_counted,
-    "caption": note_caption,
+    "caption": _caption,
     "bare": place_bare,
     "settings": note_settings,
     "plan": note_stated_plan,

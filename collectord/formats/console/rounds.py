@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from msgspec import field
 
-from collectord.series.names import words
+from collectord.series.names import word_set, words
 from collectord.series.records import ParserState, Recorder, Records
 
 ROUND = re.compile(
@@ -16,8 +16,8 @@ ROUND = re.compile(
 
 _COUNTING = frozenset({"n", "k", "num", "nb", "number", "total", "max", "of"})
 # With one of these, a number of epochs is of a training that follows the planned one.
-_LATER = frozenset(
-    "finetune finetuning fine ft tune tuning cooldown unfreeze unfrozen extra additional retrain post second".split()
+_LATER = word_set(
+    "finetune finetuning fine ft tune tuning cooldown unfreeze unfrozen extra additional retrain post second"
 )
 
 

@@ -4,8 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from collectord.formats.console.clauses import word_set
 from collectord.formats.console.end_lines import heading_of
+from collectord.series.names import word_set
 
 
 class Cue(NamedTuple):

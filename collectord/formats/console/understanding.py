@@ -7,9 +7,7 @@ from collectord.formats.console.fields import Field
 from collectord.formats.console.phrasing import LINE_RULES, PLACED, as_gleaned
 from collectord.formats.console.sentences import Sentence, parse, with_gleaned
 from collectord.formats.console.templates import ONE_BATCH, ONE_ITEM, Template
-from collectord.formats.console.templating import (
-    with_values,
-)
+from collectord.formats.console.templating import with_values
 from collectord.formats.console.tokens import DECIMAL, WHOLE, word_tags
 from collectord.series.names import BRACKETED, is_held_out, is_measurement
 
