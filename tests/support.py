@@ -84,6 +84,13 @@ def write(path, content, age=None):
     return path
 
 
+def write_training(folder, log, epochs=5):
+    """A log and a save for each epoch, minutes apart. Written at once, their times would tie or not by chance."""
+    for epoch in range(1, epochs + 1):
+        write(folder / f"epoch_{epoch}.safetensors", weights(), age=100 * (1 + epochs - epoch))
+    write(folder / "train.log", log, age=101)
+
+
 def append(path, content):
     with open(path, "ab") as file:
         file.write(content if isinstance(content, bytes) else content.encode())

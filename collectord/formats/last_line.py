@@ -6,7 +6,7 @@ from collectord.formats.console.end_lines import end_rule
 
 _DIGITS = re.compile(rb"\d+")
 _NUMBER_AT_END = re.compile(rb"(?<!\d)\d+(\.\d+(?:[eE][-+]\d+)?)?([.,]?)$")
-# No value is taken from such a line.
+# Such a line gives a value only as one of several like it.
 _BEST = re.compile(rb"(?i)(?:[^a-z]|info)*best\b")
 _MAX_LINE = 1 << 12
 _FULL_DIGITS = 15
@@ -20,11 +20,13 @@ def is_whole(line: bytes, earlier: bytes) -> bool:
     """
     if len(line) > _MAX_LINE or b"\0" in line:
         return False
-    if (not _NUMBER_AT_END.search(line) or _BEST.match(line)) and end_rule(line.decode("utf-8", "replace")):
-        return True
     shape = _shape(line)
     # The first may be a line's end only.
     alike = [one for one in earlier.splitlines()[1:] if _shape(one) == shape]
+    if (not _NUMBER_AT_END.search(line) or (_BEST.match(line) and not alike)) and end_rule(
+        line.decode("utf-8", "replace")
+    ):
+        return True
     if len(alike) < 2:
         return False
     if (last := _NUMBER_AT_END.search(line)) is None:

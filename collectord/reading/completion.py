@@ -39,6 +39,9 @@ def _doubt(reading: Reading, saves: Sequence[Save], log: LoggedSeries) -> str | 
     excess = progress.done - progress.total if progress.total else 0
     if excess > 0 and excess > counts_from_zero(log.streams, progress.unit):
         return "it has gone past its plan, so its real one is not known"
+    axes = [stream.axis for stream in log.streams.values() if stream.axis.unit == progress.unit]
+    if axes and all(axis.is_last_resort and axis.is_guess for axis in axes):
+        return "it is only a guess that its rows show how far it has come"
     if not saves:
         return None
     all_series = by_series(list(saves))

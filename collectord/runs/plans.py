@@ -62,8 +62,8 @@ def plans_in(params: Mapping[str, Any]) -> dict[str, Plan]:
     for key, value in params.items():
         if meaning := _meaning(key):
             length = literal(value.strip()) if isinstance(value, str) else value
-            if is_finite(length) and is_finite(more := params.get(f"{key}_decay")) and more >= 1:
-                # CycleGAN and its kin train on for so many, with a falling rate.
+            if key == "n_epochs" and is_finite(length) and is_finite(more := params.get("n_epochs_decay")) and more > 0:
+                # CycleGAN and its kin train on for so many. Under any other name it may as well be a period.
                 length += more
             # A small number under a doubtful name is more likely a start or a period.
             if (

@@ -124,8 +124,9 @@ def _is_doubtful(streams: Streams, pair: Column) -> bool:
         return True
     if (row := last_finite_row(cells)) is None:
         return False
-    if inner and is_held_out(pair[0]) and is_finite(batch := stream.columns[inner][row]):
-        return batch <= 1 or inner.lower().startswith("batch")
+    batch = stream.columns[inner][row] if inner and is_held_out(pair[0]) else None
+    if inner and is_finite(batch) and (batch <= 1 or inner.lower().startswith("batch")):
+        return True
     return cells[row] == 0 and not any(first_floats(cells, 1)) and goal_of(pair[1]) == "min"
 
 

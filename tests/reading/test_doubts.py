@@ -2,11 +2,17 @@
 
 import pytest
 
+from collectord.formats.last_line import is_whole
 from collectord.retention.claims import over
-from tests.reading.test_end_signs import SAVES, epochs, judged
-from tests.support import read, values
+from tests.reading.test_end_signs import epochs, judged
+from tests.support import read, values, write_training
 
 TRAINING = "Epoch N/5 train_loss: 4.N"
+
+
+def trained(root, log, saves=5):
+    write_training(root, log, saves)
+    return judged(root, {})
 
 
 def each_epoch(lines):
@@ -68,7 +74,7 @@ def test_a_value_stays_at_its_own_epoch(root, lines):
     ],
 )
 def test_a_validation_whose_place_belies_its_epoch_scores_nothing(root, lines, is_scored):
-    run = judged(root, {"train.log": each_epoch(lines), **SAVES})
+    run = trained(root, each_epoch(lines))
     assert (run.reading.best.checkpoint is not None, run.reading.metric.guess is None) == (is_scored, is_scored)
 
 
@@ -88,9 +94,35 @@ def test_a_validation_whose_place_belies_its_epoch_scores_nothing(root, lines, i
     ],
 )
 def test_a_final_save_proves_nothing_where_more_may_follow(root, before, after, is_over):
-    assert over(judged(root, {"train.log": before + epochs(total=5) + after, **SAVES})).holds == is_over
+    assert over(trained(root, before + epochs(total=5) + after)).holds == is_over
 
 
 def test_a_stage_in_each_row(root):
     log = "".join(f"Stage 1/2 | {line}\n" for line in epochs(total=5).splitlines())
-    assert not over(judged(root, {"train.log": log, **SAVES})).holds
+    assert not over(trained(root, log)).holds
+
+
+def test_gleaned_rows_that_reach_the_plan_make_no_run_over(root):
+    schedule = "epochs: 5\nseed: 1\nlr: 0.1\n" + each_epoch("Epoch N: 0.0N") + "Done\n"
+    assert not over(trained(root, schedule, 2)).holds
+
+
+def test_a_length_of_decay_under_another_name_changes_no_plan_and_keeps_the_resume_point(root):
+    run = trained(root, "Namespace(epochs=5, epochs_decay=2)\n" + epochs(total=None))
+    assert (run.reading.progress.total, over(run).holds) == (5, False)
+
+
+def test_an_error_of_zero_after_the_last_batch_is_a_guess(root):
+    log = each_epoch("Epoch N step 50 train_x 1\nValid Epoch: [N][50/50] err 0.0")
+    assert read(root, {"train.log": log})[1].metric.guess
+
+
+@pytest.mark.parametrize("name", ["val_loss0.N12.pt", "out/loss0.N12", "loss0.N12.pt"])
+def test_a_number_in_a_files_name_is_no_value(root, name):
+    entry, _ = read(root, {"train.log": each_epoch(f"Epoch N loss 4.N\nEpoch N copied to {name}")})
+    assert entry["metrics"] == {"epoch": [1, 2, 3, 4, 5], "loss": [4.1, 4.2, 4.3, 4.4, 4.5]}
+
+
+def test_the_last_of_several_best_values_may_be_cut():
+    earlier = b"start\nBest epoch 1 loss: 0.5125\nBest epoch 2 loss: 0.4125\n"
+    assert not is_whole(b"Best epoch 3 loss: 0.3", earlier) and is_whole(b"Best epoch 3 loss: 0.3", b"start\n")

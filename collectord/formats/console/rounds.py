@@ -43,7 +43,8 @@ def has_round_left(records: Records, params: Mapping[str, Any]) -> bool:
         counts = (value for key, value in lengths.items() if _counts(key, word))
         if last + (first == 0) < (total or max(counts, default=0)):
             return True
-    return any(words(key) & {"epoch", "epochs"} and words(key) & _LATER for key in lengths)
+    later = (key for key in lengths if words(key) & _LATER or (f"{key}_decay" in lengths and key != "n_epochs"))
+    return any(words(key) & {"epoch", "epochs"} for key in later)
 
 
 def _counts(key: str, word: str) -> bool:

@@ -16,7 +16,7 @@ from collectord.series.names import is_held_out
 from collectord.series.streams import streams_of
 from collectord.system.disk import Disk
 from tests.formats.test_state import by_line
-from tests.support import append, read, values, weights, write
+from tests.support import append, read, values, write, write_training
 
 SCORES = [0.81, 0.52, 0.63, 0.74]
 BAR = "100%|##########| 20/20 [00:10<00:00,  2.00it/s"
@@ -430,9 +430,8 @@ def test_generated_text_does_not_make_a_column_of_each_sentence(root):
 
 @pytest.mark.parametrize(("name", "is_unscorable"), [("loss", True), ("loss per token", False)])
 def test_a_gleaned_loss_does_not_show_that_a_run_has_no_score(root, name, is_unscorable):
-    files = {f"epoch_{n}.safetensors": weights() for n in (1, 2, 3)}
-    files["train.log"] = "".join(f"Epoch {n} {name}: 0.{n}\n" for n in (1, 2, 3))
-    assert read(root, files)[1].is_unscorable == is_unscorable
+    write_training(root, "".join(f"Epoch {n} {name}: 0.{n}\n" for n in (1, 2, 3)), 3)
+    assert read(root)[1].is_unscorable == is_unscorable
 
 
 @pytest.mark.parametrize("line", ["Epoch N val loss on {}: {}", "Epoch N val_loss {1}"])
