@@ -17,7 +17,7 @@ from collectord.series.tracked import CALLS
 
 _MTIME_SLACK = 2.0
 _UNPLACED = "its number is not known to match a position in the log"
-_OFFSET_SETTING = '[sweep.layout] checkpoint_unit = "epoch" (or "step") and checkpoint_offset'
+OFFSET_SETTING = '[sweep.layout] checkpoint_unit = "epoch" (or "step") and checkpoint_offset'
 _CALLS_SETTING = '[sweep.layout] checkpoint_unit = "call" and checkpoint_offset, if its number counts the calls too'
 _NONE_DUE = ScoreClaim(True, "it lies between evaluations")
 _ABANDONED = ScoreClaim(True, "it was left by an abandoned attempt")
@@ -33,8 +33,9 @@ class Curve(NamedTuple):
     last_row: Position | None = None
     written: float = 0.0
     lines_lost: bool = False
-    # Why no position in it can be given to a save.
+    # Why no position in it can be given to a save, and the setting that would mend that.
     doubt: str | None = None
+    setting: str = ""
 
 
 def score(saves: list[Save], labels: Mapping[str, SaveLabel], curve: Curve) -> None:
@@ -76,8 +77,8 @@ def _without_position(label: SaveLabel | None, curve: Curve) -> ScoreClaim:
     if label and label.doubt:
         return ScoreClaim(False, label.doubt)
     if curve.doubt and not (label and label.is_unplaced):
-        return ScoreClaim(False, curve.doubt)
-    return ScoreClaim(False, _UNPLACED, _OFFSET_SETTING if label else "")
+        return ScoreClaim(False, curve.doubt, curve.setting)
+    return ScoreClaim(False, _UNPLACED, OFFSET_SETTING if label else "")
 
 
 def _stated(label: SaveLabel, metric: Metric) -> ScoreClaim | None:
@@ -121,8 +122,10 @@ def _doubt_what_the_log_has_forgotten(series: Sequence[Save], curve: Curve, cade
     beyond += [save for save in series if save.at is not None and save.at > reach]
     ahead = max((save.written for save in beyond), default=math.inf)
     redone_from = min(curve.restarts, default=-math.inf)
-    for save in series if ahead < curve.written - _MTIME_SLACK else ():
-        if save.score.holds and save.at is not None and save.at >= redone_from and save.written <= ahead:
+    # A copy gives all files about the same time, and then only a restart shows it.
+    is_copy = bool(curve.restarts) and all(abs(save.written - curve.written) <= _MTIME_SLACK for save in series)
+    for save in series if ahead < curve.written - _MTIME_SLACK or (is_copy and beyond) else ():
+        if save.score.holds and save.at is not None and save.at >= redone_from and (is_copy or save.written <= ahead):
             save.score = ScoreClaim(False, "it may be from before the run was restarted")
 
 

@@ -25,6 +25,8 @@ class LogSource:
     is_fallback: bool = False
     # Other runs write to it too, so its errors, launches and times are not this run's.
     is_shared: bool = False
+    # Another rank's. Its rows only show whether the ranks agree.
+    is_witness: bool = False
     # The tracker's record that it is part of. Its rows are then joined to the others by `reading/tracked.py`.
     record: TrackedRun | None = None
     # A name for the rows that do not name their own stream.

@@ -81,7 +81,7 @@ def search_logs(run: RunFolder) -> list[LogSource]:
             part / name
             for part in _parts(run.folder, part_folder(run.signatures))
             for name in part.files
-            if is_surely_log(name) or may_be_log(name)
+            if is_surely_log(name.removesuffix(".rank1")) or may_be_log(name)
         ]
         if not paths:
             paths = _tracker_files_below(run.folder)
@@ -123,10 +123,12 @@ def search_logs(run: RunFolder) -> list[LogSource]:
 def _pieces(run: RunFolder, path: str, base: str, format: Format) -> list[LogSource]:
     """Files whose names differ only in a number or a time are the attempts of one log."""
     rank = _RANK.search(base)
-    if rank and int(rank[1]):
+    if rank and int(rank[1]) > 1:
         return [LogSource(path, None, path)]
     folder = path.rpartition("/")[0]
     source = _STAMP.sub("N", f"{folder}/{base}".removeprefix(run.ref.folder + "/").lstrip("/"))
+    is_witness = bool(rank and int(rank[1]))
+    source += ":witness" * is_witness
     logs = (
         [LogSource(path, format, source)]
         if path in run.ref.outputs
@@ -136,6 +138,7 @@ def _pieces(run: RunFolder, path: str, base: str, format: Format) -> list[LogSou
     phase = _PHASE.match(base) if not format.is_console or base.endswith("jsonl") else None
     for log in logs:
         log.stream = phase[0] if phase and phase[0] != "training" else None
+        log.is_witness = is_witness
     return logs
 
 

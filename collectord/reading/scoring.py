@@ -7,6 +7,7 @@ from collectord.checkpoints import scores, stated
 from collectord.checkpoints.placing import PlacementContext, place
 from collectord.checkpoints.pointers import follow_pointers
 from collectord.config.settings import ReadSettings
+from collectord.formats.console.misplaced import is_misplaced
 from collectord.plugins.run_folder import RunFolder
 from collectord.plugins.trainer import TrainerReport
 from collectord.reading.reruns import doubt_earlier_jobs_saves
@@ -76,6 +77,8 @@ def _score(
                 if not run.assembly.labels or sources.is_in_order()
                 else "its logs may be of several trainings",
             )
+            if not curve.doubt and (doubt := _why_one_off(metric, run, sources)):
+                curve = curve._replace(doubt=doubt, setting=scores.OFFSET_SETTING)
         scores.score(report.saves, run.assembly.labels, curve)
         if metric and curve.restarts:
             doubt_earlier_jobs_saves(report.saves, metric.unit, sources)
@@ -116,6 +119,24 @@ def _why_unscored(metric: Metric, points: Points, run: RunFolder, checkpoint_uni
     is_even = len(points) > 1 and bool(points[0][0]) and all(at % points[0][0] == 0 for at, _ in points[:-1])
     is_known = is_even and any(layout.evaluates_after_row for layout in run.assembly.layouts)
     return None if is_known else "the metric's lines name no step"
+
+
+def _why_one_off(metric: Metric, run: RunFolder, sources: Sources) -> str | None:
+    """Only the user or a known layout can say whether such a validation is of the save with its own number."""
+    is_known = run.layout.checkpoint_unit or any(label.offset is not None for label in run.assembly.labels.values())
+    if is_known or metric.unit != "epoch" or not is_held_out(metric.name):
+        return None
+    if is_misplaced(metric.name, sources.facts.notes):
+        return "the log validates before an epoch's training, or after the next one's"
+    validated = run.log.points(metric.stream, metric.column).points.positions
+    for stream, column in run.log.columns:
+        is_training = is_loss(column) and not is_held_out(f"{stream}.{column}")
+        if is_training and run.log.streams[stream].axis.unit == "epoch":
+            trained = run.log.points(stream, column).points.positions
+            shifts = {validated[end] - trained[end] for end in (0, -1)}
+            if shifts in ({1}, {-1}) and len(validated) > 1:
+                return "the validation and the training count their epochs differently"
+    return None
 
 
 def _is_unscorable(run: RunFolder, read_settings: ReadSettings, report: TrainerReport) -> bool:

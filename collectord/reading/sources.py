@@ -13,7 +13,7 @@ from collectord.reading.follow import Cursor, follow, follow_feed
 from collectord.reading.log_file import LogFile
 from collectord.series import chunks as limits
 from collectord.series.chunks import ChunkStore
-from collectord.series.merge import merged
+from collectord.series.merge import doubt_unreduced, merged
 from collectord.series.names import DEFAULT_STREAM
 from collectord.series.records import LIMITS_ON_SERIES, Facts, Recorder, Records
 from collectord.series.replay import replay
@@ -59,7 +59,7 @@ class Sources:
     def main(self) -> LogSource | None:
         """The last file of the most exact source that has rows."""
         main = None
-        for log in self.logs:
+        for log in (log for log in self.logs if not log.is_witness):
             if log.path in self.records and self.records[log.path].tables and (not main or log.source == main.source):
                 main = log
         return main
@@ -170,6 +170,7 @@ def _chains(logs: list[LogSource]) -> dict[str, list[LogSource]]:
 def _join(sources: Sources, disk: Disk, chunks: ChunkStore) -> None:
     main: list[tuple[str, Series]] = []
     fallback: list[tuple[str, Series]] = []
+    witnesses: list[tuple[str, Series]] = []
     all_facts = []
     for chain in _chains(sources.logs).values():
         files = []
@@ -180,15 +181,17 @@ def _join(sources: Sources, disk: Disk, chunks: ChunkStore) -> None:
             cursor = sources.cursors.get(log.path) or Cursor("")
             records = sources.records[log.path] = _complete_records(log, cursor, sources, disk, chunks)
             files.append((records, log.begins_attempt))
-            if records.tables and not log.record:
+            if records.tables and not log.record and not log.is_witness:
                 sources.last_progress = max(sources.last_progress, cursor.mtime)
         if chain[0].record:
             sources.tracked.append((chain[-1], replay(files)))
+        elif chain[0].is_witness:
+            witnesses.append((chain[-1].path, replay(files)))
         else:
             (fallback if chain[0].is_fallback else main).append((chain[-1].path, replay(files)))
-        all_facts += [] if chain[0].is_shared else [_chain_facts(chain, sources.records)]
+        all_facts += [] if chain[0].is_shared or chain[0].is_witness else [_chain_facts(chain, sources.records)]
     sources.series, contradictions = merged(main if any(series.streams for _, series in main) else fallback + main)
-    disk.problems += contradictions
+    disk.problems += contradictions + doubt_unreduced(sources.series, witnesses)
     sources.facts = all_facts[0] if len(all_facts) == 1 else Facts()
     for facts in reversed(all_facts) if len(all_facts) > 1 else ():
         _update(sources.facts, facts)

@@ -1,7 +1,6 @@
 """From a run's series and its trainer's report to the small reading that everything else works with."""
 
 import math
-import re
 import stat
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from collectord.config.settings import ReadSettings
-from collectord.formats.console.placing import BEST_OF, EVALUATES_ON_TRAIN, EVALUATES_ON_VAL
+from collectord.formats.console.caveats import may_be_of_other_data, remarks_in
 from collectord.plugins.run_folder import RunFolder
 from collectord.plugins.trainer import TrainerReport
 from collectord.reading.completion import end_of
@@ -24,7 +23,6 @@ from collectord.runs.progress import pace_of, progress_of, row_spacing
 from collectord.runs.run import Reading
 from collectord.series import metrics
 from collectord.series.columns import derive
-from collectord.series.names import phase_of
 from collectord.series.points import Points
 from collectord.series.streams import Position, Series, Streams
 from collectord.store.state import DRAFT
@@ -56,6 +54,9 @@ def summarise(
     points = _measure(reading, read_settings, streams, report, disk.problems, facts.notes)
     offsets = score_saves(reading, points, series, run, read_settings, report, sources)
     reading.end = end_of(reading, report, run)
+    if reading.finished and reading.end.may_go_on and not reading.end.sign and not reading.has_own_sign:
+        # One fold may be all that this job was to do. A live job or an error says that it was not.
+        reading.finished, reading.end = False, replace(reading.end, is_guess=True, needs_silence=True)
     find_resume_point(reading, run, report)
     # An output that is named for its job holds only that job's attempt.
     tails = [
@@ -64,7 +65,7 @@ def summarise(
         if log.path in sources.tails
     ]
     reading.ending = report.ending or last_ending(tails, sources.last_progress, reading.finished)
-    if not reading.finished and not reading.has_own_sign:
+    if not (reading.finished or reading.has_own_sign or reading.end.is_guess):
         guess_end(reading, run, sources, report.params)
     if not reading.finished:
         _time(reading, streams, report, sources)
@@ -106,9 +107,9 @@ def _measure(
 ) -> Points:
     """Set the metric and the divergence, and return the metric's points."""
     metric = metrics.choose_metric(
-        streams, read_settings.metric, read_settings.goal, report.metric, report.goal, notes.get(BEST_OF, "")
+        streams, read_settings.metric, read_settings.goal, report.metric, report.goal, remarks_in(notes)
     )
-    if metric and metric.basis == "held out" and not metric.guess and _may_be_of_other_data(metric.name, notes):
+    if metric and metric.basis == "held out" and not metric.guess and may_be_of_other_data(metric.name, notes):
         metric = replace(metric, guess=f"the log also evaluates on other data than {metric.name}'s; set `metric`")
     reading.metric = metric
     losses = metrics.loss_columns(streams) if report.losses is None else report.losses
@@ -140,13 +141,6 @@ def _measure(
     reading.latest_at = points[-1][0] if points else None
     reading.starts_late = points[0][0] if points and _lacks_its_start(streams, metric.unit) else None
     return points
-
-
-def _may_be_of_other_data(name: str, notes: Mapping[str, Any]) -> bool:
-    """An `eval_loss` may be of the training data, and a test may stand beside a validation that was not read."""
-    if re.search(r"(?i)(?<![a-z])(?:val|dev)", name):
-        return False
-    return EVALUATES_ON_TRAIN in notes or (EVALUATES_ON_VAL in notes and phase_of(name) == "test")
 
 
 def _lacks_its_start(streams: Streams, unit: str) -> bool:

@@ -1,9 +1,12 @@
 """Which of a run's measures may be its metric, by what their names and rows show."""
 
+import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from collectord.series.names import (
     goal_of,
+    is_bookkeeping,
     is_described,
     is_held_out,
     is_loss,
@@ -25,6 +28,11 @@ ABOUT_WORDS = word_set(
 )
 # These add nothing to a measure's name. Any other word makes it that of a part, such as one class or one task.
 PLAIN_WORDS = word_set("train val test mean avg average total epoch end all rollout charts env critic objective rlhf")
+AVERAGED = word_set("avg average mean running smooth smoothed ema")
+NO_SCORE = ABOUT_WORDS | word_set(
+    "best min max std var weight scale lr epoch step steps norm ratio rate per tokens pixels points"
+)
+_MARKED = re.compile("V(?:Acc|F1|AUC|Dice|IoU)")
 # These are only ever computed over a whole set, the likelier to rank by first.
 _OF_A_SET = ("wer", "bleu", "sacrebleu", "fid", "eer", "ndcg", "mrr", "cider", "cer")
 _OF_AN_AGENT = word_set(
@@ -51,6 +59,22 @@ def _is_a_setting(name: str) -> bool:
 def is_gleaned(streams: Streams, pair: Column) -> bool:
     """Whether it is only a guess that the column is what its name says."""
     return is_described(pair[1]) or streams[pair[0]].axis.is_guess
+
+
+def unknown_scores(streams: Streams, columns: Sequence[Column]) -> list[Column]:
+    """The held-out columns that may be a score, whatever they are called."""
+    named = [pair for pair in columns if phase_of(".".join(pair)) or _MARKED.fullmatch(pair[1])]
+    return [pair for pair in named if may_be_a_score(streams, pair)]
+
+
+def may_be_a_score(streams: Streams, pair: Column) -> bool:
+    """Whether it behaves as a measure does: it moves, and counts nothing."""
+    return not is_bookkeeping(pair[1]) and not terms(pair[1]) & NO_SCORE and moves(streams, pair)
+
+
+def moves(streams: Streams, pair: Column) -> bool:
+    """Whether its first values have fractions, and differ."""
+    return len({value for value in first_floats(streams[pair[0]].columns[pair[1]], 3) if value % 1}) > 1
 
 
 def precedes(streams: Streams, lone: list[Column], series: list[Column]) -> bool:

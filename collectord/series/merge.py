@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from collectord.series.columns import Columns, rows_with_values, stacked
-from collectord.series.names import is_bookkeeping, is_held_out, may_mean_the_same, words
+from collectord.series.names import is_bookkeeping, is_held_out, is_measurement, may_mean_the_same, words
 from collectord.series.pairing import agree, compared, written_into
 from collectord.series.phase_logs import set_apart
 from collectord.series.scans import contains, first_floats, is_rising, may_be_nonfinite, row_of
@@ -57,9 +57,28 @@ def merged(sources: Sequence[tuple[str, Series]]) -> tuple[Series, list[Problem]
             whole.starts[unit] = min(start, whole.starts.get(unit, start))
         for unit, restarts in source.restarts.items():
             whole.restarts[unit] = max(whole.restarts.get(unit, []), restarts, key=len)
-    for name in {twin.stream for twin in doubted if twin} & whole.streams.keys():
-        whole.streams[name] = Stream(replace(whole.streams[name].axis, is_guess=True), whole.streams[name].columns)
+    _doubt(whole.streams, {twin.stream for twin in doubted if twin})
     return whole, problems
+
+
+def doubt_unreduced(whole: Series, other_ranks: Sequence[tuple[str, Series]]) -> list[Problem]:
+    """A held-out value that another rank logs differently is of one share of the data. Its stream becomes a guess."""
+    differing = {
+        twin.stream: Problem("contradicted", label, f"{column} is not rank 0's, so each may be of a part of the data")
+        for label, other in other_ranks
+        for name, stream in other.streams.items()
+        for column in stream.columns
+        if is_measurement(column) and is_held_out(f"{name}.{column}")
+        if (twin := _twin(whole.streams, name, stream, column))
+        if _first_disagreement(_filled(whole.streams[twin.stream], twin.column), _filled(stream, column)) is not None
+    }
+    _doubt(whole.streams, set(differing))
+    return list(differing.values())
+
+
+def _doubt(streams: Streams, names: set[str]) -> None:
+    for name in names & streams.keys():
+        streams[name] = Stream(replace(streams[name].axis, is_guess=True), streams[name].columns)
 
 
 def _is_sure(series: Series) -> bool:

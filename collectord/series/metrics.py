@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from collectord.series.candidates import Column as Column
-from collectord.series.default_metric import DefaultBasis, default_metric
+from collectord.series.default_metric import NO_REMARKS, DefaultBasis, Remarks, default_metric
 from collectord.series.names import (
     DEFAULT_STREAM,
     Goal,
@@ -128,14 +128,19 @@ def matching_columns(streams: Streams, wanted: str) -> list[Column]:
 
 
 def choose_metric(
-    streams: Streams, wanted: str | None, goal: Goal | None, own: str | None, own_goal: Goal | None, announced: str = ""
+    streams: Streams,
+    wanted: str | None,
+    goal: Goal | None,
+    own: str | None,
+    own_goal: Goal | None,
+    remarks: Remarks = NO_REMARKS,
 ) -> Metric | None:
     """The user's metric, else the trainer's own, else the likeliest."""
     own_columns = matching_columns(streams, own) if own else []
     columns = matching_columns(streams, wanted) if wanted else own_columns
     basis: Basis = "setting" if wanted else "trainer"
     guess = None
-    if not wanted and not own and (default := default_metric(streams, numeric_columns(streams), announced)):
+    if not wanted and not own and (default := default_metric(streams, numeric_columns(streams), remarks)):
         columns, basis = [default.column], default.basis
         guess = None if default.is_sure else f"{'.'.join(default.column)} is only a guess at the metric; set `metric`"
     if len(columns) != 1:

@@ -5,7 +5,7 @@ import pytest
 from collectord.formats.last_line import is_whole
 from collectord.retention.claims import over
 from tests.reading.test_end_signs import epochs, judged
-from tests.support import read, values, write_training
+from tests.support import read, set_age, values, weights, write, write_training
 
 TRAINING = "Epoch N/5 train_loss: 4.N"
 
@@ -31,6 +31,16 @@ def each_epoch(lines):
         (" val_cls_loss: 0.N", True),
         (" val_cls_loss: 0.N val_total: 1.N", False),
         (" prev_val_loss: 0.N", False),
+        ("\nmynet val_acc: 0.N", True),
+        ("\nsource val_acc: 0.N\ntarget acc: 1.N", False),
+        (" | source val acc: 0.N | target acc: 1.N", False),
+        ("\nTeacher val_acc: 0.N", False),
+        ("\n[GPU 0] local val_loss: 0.N", False),
+        ("\nVal. Total: 1.N, Rec. loss: 0.N", False),
+        (" valid: 1.N valid_acc: 0.N", False),
+        (" val_psnr_loss: 3N.5", False),
+        ("\nChecking accuracy on train set\nTest accuracy: 0.N", False),
+        ("\nTraining on train set\nTest accuracy: 0.N", True),
         (" val_batch_loss: 0.N", False),
         (" running_val_loss: 0.N", False),
         ("\nValidation Epoch: [N] Loss 0.N (1.N)", False),
@@ -69,13 +79,54 @@ def test_a_value_stays_at_its_own_epoch(root, lines):
     [
         ("Epoch N/5\nValidation loss: 0.N\nEpoch N [50/100] loss: 4.N\nEpoch N [100/100] loss: 4.N", False),
         ("Epoch N/5\nEpoch N [50/100] loss: 4.N\nEpoch N [100/100] loss: 4.N\nValidation loss: 0.N", True),
+        ("Epoch N/5\nVal loss: 0.N\nTrain loss: 4.N", False),
+        ("Epoch N/5\nTrain loss: 4.N\nVal loss: 0.N", True),
+        ("Epoch N/5 val_loss: 0.N\n" + TRAINING, False),
+        ("Epoch N/5 val_loss: 0.N train_loss: 4.N", True),
+        (TRAINING + "\nEpoch M val_loss: 0.N", False),
         (TRAINING + "\ntest epoch:P || Loss:0.N", False),
         (TRAINING + "\ntest epoch:N || Loss:0.N", True),
     ],
 )
 def test_a_validation_whose_place_belies_its_epoch_scores_nothing(root, lines, is_scored):
     run = trained(root, each_epoch(lines))
-    assert (run.reading.best.checkpoint is not None, run.reading.metric.guess is None) == (is_scored, is_scored)
+    assert (run.reading.best.checkpoint is not None) == is_scored
+
+
+@pytest.mark.parametrize(("epoch", "is_scored"), [("N", True), ("P", False), ("M", False)])
+def test_a_validation_in_its_own_file_that_counts_from_another_start(root, epoch, is_scored):
+    write(root / "val.log", each_epoch(f"Epoch {epoch} val_loss {'-' * (epoch == 'P')}0.N"), age=101)
+    assert (trained(root, each_epoch(TRAINING)).reading.best.checkpoint is not None) == is_scored
+
+
+@pytest.mark.parametrize(("own", "other"), [("rank0.log", "rank1.log"), ("train.log", "train.log.rank1")])
+@pytest.mark.parametrize(
+    ("theirs", "is_sure"), [("loss 9.N val_loss 0.N", True), ("loss 9.N", True), ("loss 4.N val_loss 1.N", False)]
+)
+def test_ranks_that_validate_differently_leave_a_guess(root, own, other, theirs, is_sure):
+    files = {own: each_epoch("Epoch N loss 4.N val_loss 0.N"), other: each_epoch(f"Epoch N {theirs}")}
+    entry, reading = read(root, files)
+    assert values(entry, "metrics.loss")[2] == 4.2
+    assert (reading.metric.guess is None, not reading.problems) == (is_sure, is_sure)
+
+
+def test_saves_that_are_numbered_on_in_a_copied_folder(root):
+    for epoch in range(1, 11):
+        write(root / f"epoch_{epoch}.safetensors", weights())
+    write(root / "train.log", each_epoch(TRAINING + " val_loss 0.N") + each_epoch(TRAINING + " val_loss 1.N"))
+    set_age(root, 100)
+    assert judged(root, {}).reading.best.checkpoint is None
+
+
+@pytest.mark.parametrize(
+    ("after", "state"),
+    [
+        ("", "done"),
+        ("slurmstepd: error: *** JOB 1 ON n CANCELLED AT 2026-01-01T03:00:00 DUE TO TIME LIMIT ***\n", "failed"),
+    ],
+)
+def test_a_job_that_is_killed_after_its_first_fold_is_not_done(root, after, state):
+    assert judged(root, {"train.log": "Fold 1/5\n" + epochs(total=5) + after}).state == state
 
 
 @pytest.mark.parametrize(
@@ -84,6 +135,9 @@ def test_a_validation_whose_place_belies_its_epoch_scores_nothing(root, lines, i
         ("", "", True),
         ("Fold 1/5\n", "", False),
         ("Fold 5/5\n", "", True),
+        ("Stage 1\n", "", False),
+        ("Stage 2: the head is trained (stage 3: all layers)\n", "", False),
+        ("Stage 1\nStage 2\n", "", True),
         ("Fold 0/5\nFold 4/5\n", "", True),
         ("Fold 1/5\n", "Training finished\n", True),
         ("Namespace(rounds=5, seed=1)\nRound 1\n", "", False),

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from msgspec import Struct, field
 
+from collectord.formats.console.caveats import note_data
 from collectord.formats.console.clauses import wording
 from collectord.formats.console.end_lines import HINTS, Weight, end_rule, heading_of, is_bare_end, is_early_stop
 from collectord.formats.console.plan_lines import note_plans
@@ -124,6 +125,7 @@ def note_closing(recorder: Recorder, line: str) -> None:
         return
     lower, noted = line.lower(), NotedLine(line[:300], recorder.records.count, state.other_lines)
     note_plans(recorder, line)
+    note_data(recorder, lower)
     if _STOP_HINT.search(lower) and stop_cue(noted.text):
         state.stops = _with(state.stops, noted)
     elif _HINT.search(lower):

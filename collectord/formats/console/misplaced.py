@@ -1,6 +1,9 @@
-"""Validations whose place among the training's rows belies their epoch. They stay, and score no checkpoint."""
+"""Validations whose place among the training's rows leaves it open which epoch's weights they are of."""
 
 from bisect import bisect_left
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,46 +14,53 @@ from collectord.series.streams import Position
 
 # So many of the first validations must all be so.
 _FEW, _MOST = 2, 4
+# Where validations share a stream with batches, they are looked for in so many rows, and a loss in so many beside each.
+_MAX_ROWS, _NEAR = 4000, 20
+_NOTE = "misplaced "
 
 
-def without_misplaced(records: Records) -> Records:
-    """The records, with such streams made last resorts."""
-    if len(records.tables) < 2:
-        return records
+def with_misplaced_noted(records: Records) -> Records:
+    """The records, with a note of such columns."""
     sure = {name: t for name, t in records.tables.items() if "epoch" in t.columns and not t.axis.is_last_resort}
-    training = [table for name, table in sure.items() if _phases(name, table) == {False} and _has_loss(table)]
+    measures = [(name, column) for name, table in sure.items() for column in filter(is_measurement, table.columns)]
+    held_out = [pair for pair in measures if is_held_out(".".join(pair))]
+    losses = [(sure[name], column) for name, column in measures if is_loss(column) and (name, column) not in held_out]
     misplaced = {
-        name: Table(replace(table.axis, is_last_resort=True, is_guess=True), table.columns, table.order)
-        for name, table in sure.items()
-        if table.axis.column == "epoch" and _phases(name, table) == {True}
-        if any(_is_misplaced(table, other) for other in training)
+        f"{_NOTE}{name}.{column}": True
+        for name, column in (held_out if losses else ())
+        if sure[name].axis.column == "epoch" and _is_misplaced(sure[name], column, losses[:_NEAR])
     }
-    return replace(records, tables=records.tables | misplaced) if misplaced else records
+    return (
+        replace(records, facts=replace(records.facts, notes=records.facts.notes | misplaced)) if misplaced else records
+    )
 
 
-def _phases(name: str, table: Table) -> set[bool]:
-    return {is_held_out(f"{name}.{column}") for column in table.columns if is_measurement(column)}
+def is_misplaced(name: str, notes: Mapping[str, Any]) -> bool:
+    """Whether `STREAM.COLUMN` is such a one."""
+    return _NOTE + name in notes
 
 
-def _has_loss(table: Table) -> bool:
-    return any(map(is_loss, table.columns))
-
-
-def _is_misplaced(validation: Table, training: Table) -> bool:
-    """It comes before all the batches of its epoch, or after the training has named a later one."""
-    epochs, order = validation.columns["epoch"][:_MOST], validation.order[:_MOST]
-    around = [_epochs_around(training, place) for place in order]
+def _is_misplaced(table: Table, column: str, losses: list[tuple[Table, str]]) -> bool:
+    """It comes before all the training of its epoch, or after the training has named a later one."""
+    filled = (row for row, cell in enumerate(islice(table.columns[column], _MAX_ROWS)) if cell is not None)
+    rows = list(islice(filled, _MOST))
+    epochs = [table.columns["epoch"][row] for row in rows]
     if len(set(epochs)) < _FEW:
         return False
-    has_batches = bool(training.axis.inner or training.axis.outer)
-    pairs = list(zip(epochs, around, strict=True))
-    is_early = has_batches and all(before < epoch == after for epoch, (before, after) in pairs)
+    pairs = list(zip(epochs, (_epochs_around(losses, table.order[row]) for row in rows), strict=True))
+    # The training of the last may not have been logged yet.
+    is_early = all(before < epoch and after in (epoch, -1) for epoch, (before, after) in pairs) and pairs[0][1][1] >= 0
     # Epochs with fractions say how much is done.
     return is_early or all(before == epoch + 1 and type(before) is int for epoch, (before, _) in pairs)
 
 
-def _epochs_around(training: Table, place: int) -> tuple[Position, Position]:
-    """Those of the rows just before and just after this place. -1 stands for none."""
-    row, epochs = bisect_left(training.order, place), training.columns["epoch"]
-    before, after = (epochs[at] if 0 <= at < len(epochs) else -1 for at in (row - 1, row))
-    return before if is_finite(before) else -1, after if is_finite(after) else -1
+def _epochs_around(losses: list[tuple[Table, str]], place: int) -> tuple[Position, Position]:
+    """Those of the training's last row up to this place, and of its next. -1 stands for none."""
+    before: list[tuple[int, Position]] = []
+    after: list[tuple[int, Position]] = []
+    for table, column in losses:
+        cut, cells, epochs = bisect_left(table.order, place + 1), table.columns[column], table.columns["epoch"]
+        for found, rows in (before, range(cut - 1, -1, -1)), (after, range(cut, len(cells))):
+            row = next((row for row in rows[:_NEAR] if cells[row] is not None and is_finite(epochs[row])), None)
+            found += [] if row is None else [(table.order[row], epochs[row])]
+    return max(before, default=(0, -1))[1], min(after, default=(0, -1))[1]

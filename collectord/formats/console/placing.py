@@ -1,10 +1,10 @@
 """Where a line of text belongs, when that depends on the lines before it."""
 
-import re
 from collections.abc import Callable
 
 from collectord.documents.limits import TORN
 from collectord.formats.console.batches import place_batch, place_item, place_last_batch
+from collectord.formats.console.caveats import BEST_OF, note_qualifiers
 from collectord.formats.console.closing import note_closing
 from collectord.formats.console.fractions import note_fraction
 from collectord.formats.console.last_resorts import IMPROVEMENTS, as_results
@@ -39,14 +39,9 @@ from collectord.series.records import Recorder
 from collectord.series.streams import Axis, unit_of
 
 ROUNDED = "its position is rounded, as in 12K"
-# The note that names the measure whose best value a line has last announced.
-BEST_OF = "best_of"
-# Those that a line such as `Evaluating on the training set` leaves.
-EVALUATES_ON_TRAIN, EVALUATES_ON_VAL = "evaluates_on_train", "evaluates_on_val"
 # While the memo has one of these, every line needs `place`.
 CONTEXTS = frozenset({EpochHeading.key, PhaseHeading.key, Reloaded.key})
 
-_DATA = re.compile(r"(?i)\b(?:evaluat|test|validat)\w* on (?:the )?(?:(?P<train>train)|val|dev)")
 _BOTH = {"val", "test"}
 _REDRAWN = Axis("epoch", repeats="replace")
 
@@ -54,11 +49,15 @@ _REDRAWN = Axis("epoch", repeats="replace")
 def is_self_contained(template: Template) -> bool:
     """Whether such a line is simply a row, unless one of the `CONTEXTS` holds."""
     has_more = any(count.total or unit_of(count.name) == "epoch" or count.name == "batch" for count in template.counts)
-    return template.kind == "row" and not has_more and not template.after_torn and not template.subject
+    return (
+        template.kind == "row" and not has_more and not (template.after_torn or template.subject or template.qualifiers)
+    )
 
 
 def place(recorder: Recorder, line: Line) -> bool:
     """Record a line's values where the lines before it put them. False if the line may have more to tell."""
+    if line.template.qualifiers:
+        note_qualifiers(recorder, line.template)
     return _PLACERS[line.template.kind](recorder, line)
 
 
@@ -145,8 +144,6 @@ def _phase(recorder: Recorder, line: Line) -> bool:
     template, state = line.template, recorder.state(PlacingState)
     if state.are_steps_entries:
         state.step_heading = None
-    if " on " in line.text and (data := _DATA.search(line.text)):
-        recorder.facts.notes[EVALUATES_ON_TRAIN if data["train"] else EVALUATES_ON_VAL] = True
     if not is_held_out(template.stream):
         recorder.forget(PhaseHeading)
         return False

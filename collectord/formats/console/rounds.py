@@ -14,6 +14,8 @@ ROUND = re.compile(
     r"(\d{1,3})(?: ?(?:/|of) ?(\d{1,3}))?(?![\d./])"
 )
 
+# Nobody numbers the only stage. A job may well do only one fold or seed.
+_AT_LEAST = {"stage": 2, "phase": 2}
 _COUNTING = frozenset({"n", "k", "num", "nb", "number", "total", "max", "of"})
 # With one of these, a number of epochs is of a training that follows the planned one.
 _LATER = word_set(
@@ -31,9 +33,12 @@ class Rounds(ParserState):
 def note_round(recorder: Recorder, line: str) -> None:
     """Follow the rounds that a line names."""
     named = recorder.state(Rounds).named
-    for word, at, total in ROUND.findall(line):
-        first, _, known = named.get(word.lower(), (int(at), 0, 0))
-        named[word.lower()] = min(first, int(at)), int(at), int(total or known)
+    found = [(word.lower(), int(at), int(total or 0)) for word, at, total in ROUND.findall(line)]
+    # A line that names several, as a schedule does, is about its first.
+    for word, at, total in reversed(found):
+        first, _, known = named.get(word, (at, 0, 0))
+        later = max((number for other, number, _ in found if other == word and number > at), default=0)
+        named[word] = min(first, at), at, total or max(known, later)
 
 
 def has_round_left(records: Records, params: Mapping[str, Any]) -> bool:
@@ -41,7 +46,7 @@ def has_round_left(records: Records, params: Mapping[str, Any]) -> bool:
     lengths = {key: value for key, value in params.items() if type(value) is int and value > 0}
     for word, (first, last, total) in records.state(Rounds).named.items():
         counts = (value for key, value in lengths.items() if _counts(key, word))
-        if last + (first == 0) < (total or max(counts, default=0)):
+        if last + (first == 0) < (total or max(counts, default=_AT_LEAST.get(word, 0))):
             return True
     later = (key for key in lengths if words(key) & _LATER or (f"{key}_decay" in lengths and key != "n_epochs"))
     return any(words(key) & {"epoch", "epochs"} for key in later)

@@ -58,6 +58,8 @@ class Template(NamedTuple):
     variant: str | None = None
     # The words that may say whose values these are, as in `PERSON: recall: 0.4`.
     subject: str = ""
+    # Each held-out measure whose name leaves out the word before it, with that word.
+    qualifiers: tuple[tuple[str, str], ...] = ()
     # Whether only a word such as `results` or `averaged` says that the values sum something up.
     is_outcome: bool = False
     is_mean: bool = False

@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from collectord.formats.console.caveats import with_qualifiers
 from collectord.formats.console.fields import Field
 from collectord.formats.console.phrasing import LINE_RULES, PLACED, as_gleaned
 from collectord.formats.console.sentences import Sentence, parse, with_gleaned
@@ -49,6 +50,8 @@ def understand(skeleton: str, axis_name: str | None, in_bar: bool = False) -> Te
     if in_bar:
         return with_values("loose", sentence) if sentence.counters or sentence.fields else None
     template = _by_rules(sentence)
+    if template.kind in ("row", "loose"):
+        template = with_qualifiers(template, sentence)
     if template.kind in _OPEN_TO_MORE and (fuller := with_gleaned(sentence)):
         template = _with_gleaned(template, fuller)
     if template.kind in ("row", "loose") and not template.is_mean:

@@ -1,0 +1,60 @@
+"""What a console says about its values that their names and positions do not show."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from collectord.formats.console.sentences import Sentence
+from collectord.formats.console.templates import Template
+from collectord.formats.console.vocabulary import classes_of
+from collectord.series.default_metric import Remarks
+from collectord.series.names import is_held_out, is_measurement, phase_of
+from collectord.series.records import Recorder
+
+# The note that names the measure whose best value a line has last announced.
+BEST_OF = "best_of"
+# Those that a line such as `Evaluating on the training set` leaves.
+_ON_TRAIN, _ON_VAL = "evaluates_on_train", "evaluates_on_val"
+# What begins the note for a column whose name has left out a word, such as `Teacher` before `val_acc`.
+_QUALIFIER = "qualifier of "
+_MAX_NOTES = 200
+
+_DATA = re.compile(r"(?<![a-z])(?<!training )(?<!trained )(?<!train )on (?:the )?(?:(?P<train>train)|val|dev)")
+_EVALUATING = re.compile("eval|test|valid|check|scor|measur|accuracy|performance|metrics|results")
+
+
+def with_qualifiers(template: Template, sentence: Sentence) -> Template:
+    """The template, with the unknown word that stands just before each held-out measure and is not in its name."""
+    tokens, ends, found = sentence.tokens, {field.end for field in sentence.fields}, []
+    for field in template.fields:
+        word, is_a_unit = tokens[field.start - 1], field.start - 1 in ends
+        is_unknown = "WORD" in word.tags and not classes_of(word.text) and word.text not in field.name
+        is_score = is_measurement(field.name) and is_held_out(f"{template.label}.{field.name}")
+        if field.start and is_score and is_unknown and not is_a_unit:
+            found.append((field.name, word.text))
+    return template._replace(qualifiers=tuple(found)) if found else template
+
+
+def note_qualifiers(recorder: Recorder, template: Template) -> None:
+    """Remember a line's."""
+    if len(notes := recorder.facts.notes) < _MAX_NOTES:
+        notes.update({_QUALIFIER + name: word for name, word in template.qualifiers})
+
+
+def note_data(recorder: Recorder, line: str) -> None:
+    """Remember on which data a line without values says that an evaluation is made. `line` is in small letters."""
+    if "on " in line and (data := _DATA.search(line)) and _EVALUATING.search(line, 0, data.start()):
+        recorder.facts.notes[_ON_TRAIN if data["train"] else _ON_VAL] = True
+
+
+def remarks_in(notes: Mapping[str, Any]) -> Remarks:
+    """What a run's notes mean for the choice of its metric."""
+    qualifiers = {key.removeprefix(_QUALIFIER): word for key, word in notes.items() if key.startswith(_QUALIFIER)}
+    return Remarks(notes.get(BEST_OF, ""), qualifiers)
+
+
+def may_be_of_other_data(name: str, notes: Mapping[str, Any]) -> bool:
+    """An `eval_loss` may be of the training data, and a test may stand beside a validation that was not read."""
+    if re.search(r"(?i)(?<![a-z])(?:val|dev)", name):
+        return False
+    return _ON_TRAIN in notes or (_ON_VAL in notes and phase_of(name) == "test")
