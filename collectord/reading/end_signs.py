@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from collectord.formats.console.closing import EndLine, end_lines, was_stopped
 from collectord.formats.console.end_lines import HINTS, Weight
-from collectord.formats.console.fractions import counted_out
+from collectord.formats.console.fractions import counted_out, full_fractions
 from collectord.formats.console.places import PlacingState
 from collectord.formats.console.plan_lines import mentioned_plans
 from collectord.plugins.run_folder import RunFolder
@@ -177,6 +177,21 @@ def _counted_out(evidence: _Evidence) -> str | None:
     return next((f"its lines have counted up to {total}/{total}" for total in totals if total), None)
 
 
+def _last_row_is_full(evidence: _Evidence) -> str | None:
+    """Its first fraction must be the run's own: that of its epochs, or of steps that have run on through several."""
+    progress, streams = evidence.reading.progress, evidence.streams.values()
+    for records, _ in evidence.consoles:
+        if fractions := full_fractions(records):
+            (at, total), epoch = fractions[0], records.state(PlacingState).epoch
+            runs_on = progress.unit == "step" and any(s.axis.outer and s.positions[-1] == at for s in streams)
+            is_last_epoch = at == total == epoch and (len(fractions) > 1 or (progress.total is None and at > _FEW))
+            if (is_last_epoch and progress.total in (None, total)) or (
+                runs_on and (epoch or 0) > 1 and not progress.total
+            ):
+                return f"its last row has counted up to {at}/{total}"
+    return None
+
+
 def _a_value_for_each_epoch(evidence: _Evidence) -> str | None:
     """Event files and trackers have only steps. What is measured least often is measured once in each epoch."""
     plan, progress = plans_in(evidence.params).get("epoch"), evidence.reading.progress
@@ -227,6 +242,7 @@ _WEAK_SIGNS: tuple[_Sign, ...] = (
     _a_value_for_each_epoch,
     _full_bar,
     _counted_out,
+    _last_row_is_full,
     _only_test,
     _hint,
     _report_alone,

@@ -53,7 +53,7 @@ _RARER_HIGHER = frozenset(
 # Measures that are spelled in several words, and the one word that stands for each.
 _PHRASES = {
     "exactmatch": "exact match",
-    "fscore": "f score|f measure|idf1",
+    "fscore": "f score|f measure|idf1|hmean",
     "mrr": "reciprocal rank",
     "rsquared": r"r2(?!\d)|r squared",
     "dicescore": "dice coeff?(?:icient)?",
@@ -101,7 +101,7 @@ _ABOUT_A_MEASURE = _DERIVED | frozenset(
 )
 # Words that as often name something else, so that they only suggest a measure. The likelier come first.
 _HINTS: tuple[tuple[Goal, str], ...] = (
-    ("max", "fitness|utility|wins?|profit|success|solved|ep_r"),
+    ("max", "fitness|utility|wins?|profit|success|solved|(?:avg_|mean_)?ep_r"),
     ("min", "costs?|objective|obj|criterion|crit|l"),
     ("min", r"l1|l2|recons?|reconstruction|rec|ce|bce|xe|residual|res|distortion"),
 )

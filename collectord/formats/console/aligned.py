@@ -21,6 +21,8 @@ _POSITION = re.compile(r"[\s|│]*\d+(?:/\d+)?[\s|│,]")
 _EPOCH_OF = re.compile(r"(\d{1,9})/(\d{1,9})")
 # A cell with a score for each cut-off.
 _LIST = re.compile(r"\[ *((?:[-+.\de]++[ ,]++){1,11}[-+.\de]++) *\]")
+# Cells may be printed as tuples.
+_UNGROUPED = str.maketrans("(),", "   ")
 _EDGES = " \t|│&\\"
 _DIGIT = re.compile(r"\d")
 _EMPTY = frozenset({"-", "--", "---", "\u2013", "\u2014", "n/a", "N/A", "None"})
@@ -63,7 +65,7 @@ def note_header(recorder: Recorder, line: str) -> bool:
     if "  " in line or "|" in line or "\t" in line or "│" in line:
         names = tuple(_BETWEEN_NAMES.split(line.strip(_EDGES)))
     elif "_" in line and line.partition(" ")[0].lower() in _COUNTERS:
-        names = tuple(line.split())
+        names = tuple(line.translate(_UNGROUPED).split())
     elif line.partition(",")[0].lower() in _COUNTERS:
         names = tuple(map(str.strip, line.split(",")))
     else:
@@ -98,6 +100,7 @@ def add_aligned(recorder: Recorder, line: str, axis: str | None) -> bool:
     header, lists = recorder.state(AlignedHeader), _LIST.findall(line) if "[" in line else ()
     line = _LIST.sub("[]", line) if lists else line
     names, cells = header.names, line.split(",") if header.has_commas else _BETWEEN_VALUES.split(line.strip(_EDGES))
+    cells = line.translate(_UNGROUPED).split() if len(cells) == len(names) and "(" in line and ", " in line else cells
     # A row may end in a remark, such as `* best`.
     has_remark = not any(map(_DIGIT.search, cells[len(names) :]))
     if len(cells) < len(names) or not has_remark or not any(map(is_measurement, names)):

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from collectord.formats.console.caveats import note_data
 from collectord.formats.console.clauses import wording
 from collectord.formats.console.end_lines import HINTS, Weight, end_rule, heading_of, is_bare_end, is_early_stop
+from collectord.formats.console.fractions import note_lone_fraction
 from collectord.formats.console.plan_lines import note_plans
 from collectord.formats.console.stop_lines import goes_on, is_script, stop_cue, tells_of_stop
 from collectord.series.names import is_held_out, is_loss, is_measurement
@@ -126,6 +127,7 @@ def note_closing(recorder: Recorder, line: str) -> None:
     lower, noted = line.lower(), NotedLine(line[:300], recorder.records.count, state.other_lines)
     note_plans(recorder, line)
     note_data(recorder, lower)
+    note_lone_fraction(recorder, line)
     if _STOP_HINT.search(lower) and stop_cue(noted.text):
         state.stops = _with(state.stops, noted)
     elif _HINT.search(lower):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from collectord.formats.console.patterns import Match, Pattern, PhraseTable
 from collectord.formats.console.tokens import Token, Tokens
 from collectord.formats.console.vocabulary import split_counter
+from collectord.series.streams import unit_of
 
 
 class CounterRule(NamedTuple):
@@ -96,6 +97,8 @@ COUNTERS = PhraseTable(
     ),
 )
 
+# Rare counters within which the steps may start again.
+OUTER_COUNTERS = ("episode", "round")
 # What stands in a line's tokens for a whole counter. It parts two names as a bar does.
 _COUNTED = frozenset({"COUNTED", "BAR"})
 
@@ -131,6 +134,10 @@ def take_counters(tokens: Tokens, axis_name: str | None) -> tuple[list[Token], l
         tokens = [t._replace(tags=t.tags | {"COUNTER"}) if axis_name.lower() in t.tags else t for t in tokens]
     rest, counters = _take(tokens, with_weak=True)
     if len({counter.rule.is_weak for counter in counters}) > 1:
+        first, *others = counters
+        is_outer = first.outer.name in OUTER_COUNTERS and "SIGN" not in tokens[first.place + 1].tags
+        if is_outer and len(others) == 1 and unit_of(others[0].outer.name) == "step":
+            return rest, [first._replace(rule=others[0].rule), *others]
         return _take(tokens, with_weak=False)
     return rest, counters
 

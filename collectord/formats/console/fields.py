@@ -76,6 +76,10 @@ def _with_noun(tokens: Tokens, found: Match) -> str | None:
     return None if is_row else _joined("{name}_{noun}")(tokens, found)
 
 
+def _of_a_record(tokens: Tokens, found: Match) -> str | None:
+    return _word(tokens, found) if "SO_FAR" in tags_in(tokens[max(found.start - 2, 0) : found.start]) else None
+
+
 class FieldRule(NamedTuple):
     """One way to write a named value. Its pattern names the token `value`, and `sign` if there is one."""
 
@@ -155,6 +159,9 @@ FIELDS = PhraseTable(
         Pattern("name=MEASURE noun=coeff|coefficient|value|rate|mean sign=SIGN value=NUMBER"),
         "Dice coeff: 0.5",
         _with_noun,
+    ),
+    FieldRule(
+        "a record so far", Pattern("name=MEASURE so far sign=SIGN value=NUMBER"), "Best loss so far: 0.5", _of_a_record
     ),
     FieldRule(
         "a measure with a description",
@@ -332,6 +339,8 @@ def ends_cleanly(field: Field, tokens: Tokens) -> bool:
     if after.text == "-":
         following = tokens[field.end + 1]
         return "BAR" in following.tags or (bool(following.gap) and "WORD" in following.tags)
+    if after.text == ":" and "DECIMAL" in tokens[field.end - 1].tags:
+        return "END" in tokens[field.end + 1].tags
     if after.text == "," or not after.text.strip("."):
         following = tokens[field.end + 1]
         return bool(following.gap) or following.tags.isdisjoint(("COUNT", "STAMP"))

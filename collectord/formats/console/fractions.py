@@ -1,13 +1,15 @@
-"""Fractions in lines that are a last resort, as in `[12/100] loss 0.4`. They may count batches, so are no plan."""
+"""Fractions that are no plan, as in `[12/100] loss 0.4`, since they may count batches. A full one may mark the end."""
 
 import re
 from typing import ClassVar
 
 from msgspec import field
 
+from collectord.formats.console.places import PlacingState
 from collectord.series.records import ParserState, Recorder, Records
 
 _FRACTION = re.compile(r"(?<![\d./])(\d{1,12}) ?/ ?(\d{1,12})(?![\d./])")
+_ALONE = re.compile(r"\W{0,40}\d{1,12} ?/ ?\d{1,12}\W{0,40}")
 _MAX_TOTALS = 4
 _FEW = 3
 
@@ -31,6 +33,18 @@ def note_fraction(recorder: Recorder, line: str) -> None:
             counts[total] = first, at, seen + (at > last) if seen and at >= last else 0
         elif len(counts) < _MAX_TOTALS:
             counts[total] = at, at, 1
+
+
+def note_lone_fraction(recorder: Recorder, line: str) -> None:
+    """Follow one that is a line by itself."""
+    if "/" in line and _ALONE.fullmatch(line):
+        note_fraction(recorder, line)
+
+
+def full_fractions(records: Records) -> list[tuple[int, int]]:
+    """Those of the training's last row, if each is at its total, or one short as a count from 0 ends."""
+    found = [(int(at), int(total)) for at, total in _FRACTION.findall(records.state(PlacingState).last_fractions)]
+    return found if all(at == total or (_FEW * _FEW < at == total - 1) for at, total in found) else []
 
 
 def counted_out(records: Records) -> int | None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from collectord.formats.console.fields import NO_MEASURE, Field, FieldRule, ends_cleanly, qualified, values_from
 from collectord.formats.console.patterns import Match, Pattern
-from collectord.formats.console.tokens import Token, Tokens, message_of
+from collectord.formats.console.tokens import Token, Tokens, message_of, tags_in
 from collectord.formats.console.vocabulary import ANNOUNCING
 from collectord.series.names import hint_in, is_about_a_measure, is_bookkeeping, is_measurement
 
@@ -54,6 +54,8 @@ def _of_several_words(tokens: Tokens, known: list[Field]) -> Iterator[Field]:
         first, last = tokens[field.start - 1 : field.start + 1]
         if last.text == field.name and "score" in last.tags and "MEASURE" in first.tags:
             yield field._replace(name=f"{first.text}[{last.text}]", start=field.start - 1)
+        elif "correct" in last.tags and last.text == field.name and tokens[field.end].text == "%":
+            yield field._replace(name="accuracy[correct]")
         elif "WORD" in first.tags and last.text == field.name and not is_measurement(field.name):
             name = f"{first.text}_{field.name}"
             if is_measurement(name) and "MEASURE" not in first.tags:
@@ -99,7 +101,8 @@ def _described(tokens: Tokens, at: int) -> Iterator[Field]:
             words, value, has_sign = tokens[at + 1 : end], found.places["value"], "sign" in found.places
             field = Field(_name(tokens[at], words), tokens[value].number, None, at, value + 1, has_sign)
             is_value = "DECIMAL" in tokens[value].tags or tokens[value + 1].text == "%"
-            is_tied = has_sign or (len(words) > 2 and (words[0].text, words[-1].text) == ("(", ")"))
+            is_closed = len(words) > 2 and (words[0].text, words[-1].text) == ("(", ")")
+            is_tied = has_sign or is_closed or "PHASE" in tags_in(words[1:][-2:])
             if (
                 is_value
                 and is_tied

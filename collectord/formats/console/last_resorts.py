@@ -68,7 +68,11 @@ def with_last_resorts(records: Records) -> Records:
         return records
     tables = {name: table for name, table in records.tables.items() if not table.axis.is_last_resort}
     spare = {name: table for name, table in records.tables.items() if table.axis.is_last_resort}
-    covered = _covered(tables)
+    last_spare = max((table.order[-1] for table in spare.values()), default=0)
+    # One closing summary is no better source for a whole series.
+    series = {name: t for name, t in tables.items() if t.order[0] < last_spare or _has_moved(t)}
+    covered = _covered(series)
+    beyond_batches = _covered({name: t for name, t in series.items() if not _is_of_batches(name, t)})
     kept = _join_first_evaluation(tables, spare) + _join_first_unsure(spare)
     first_row = min((table.order[0] for table in tables.values()), default=0)
     # A few lines before the training are of its config.
@@ -78,7 +82,11 @@ def with_last_resorts(records: Records) -> Records:
     # The first to come takes the plain name.
     names = sorted((name for name in offered if name not in kept), key=lambda name: _is_guess(name, offered[name]))
     offered = {name: _without_batches(records, name, offered[name]) for name in names}
-    useful = {name: found for name, t in offered.items() if (found := _useful(plain_name(name), t, covered))}
+    useful = {
+        name: found
+        for name, table in offered.items()
+        if (found := _useful(plain_name(name), table, beyond_batches if _sums_up_epochs(table) else covered))
+    }
     if not covered and not useful:
         useful = _at_one_position(offered) or ({} if tables else _nameless(offered))
     for name, table in useful.items():
@@ -122,6 +130,15 @@ def _covered(tables: Tables) -> dict[str, set[str]]:
     return covered
 
 
+def _is_of_batches(name: str, table: Table) -> bool:
+    is_training = not any(is_held_out(f"{name}.{column}") for column in table.columns)
+    return is_training and bool(table.axis.inner or table.axis.outer)
+
+
+def _sums_up_epochs(table: Table) -> bool:
+    return table.axis == unsure.IN_EPOCH and is_rising(table.columns["epoch"][:_FEW_PASSES])
+
+
 def _without_batches(records: Records, name: str, table: Table) -> Table:
     """Of an evaluation's last batch only the running means count."""
     if plain_name(name).startswith(COUNTED):
@@ -135,9 +152,10 @@ def _without_batches(records: Records, name: str, table: Table) -> Table:
 
 
 def _without_improvements(spare: Tables, sure: Tables) -> Tables:
-    """They leave out every value that was no better, so they count only in a log that has nothing else."""
+    """They leave out every value that was no better, so they count only in a log that has no other held-out measure."""
     others = {name: table for name, table in spare.items() if plain_name(name) != IMPROVEMENTS}
-    return others if sure or "val" in _covered(others) else spare
+    is_wanted = not sure or "val" in _covered({name: table for name, table in spare.items() if name not in others})
+    return spare if is_wanted and "val" not in _covered(sure | others) else others
 
 
 def _without_second_view(spare: Tables) -> Tables:

@@ -109,7 +109,7 @@ def place_unknown_score(recorder: Recorder, line: Line) -> bool:
 def place_counted(recorder: Recorder, line: Line) -> bool:
     """Record values of unknown names as a last resort, until the log has better ones."""
     if not sure_rows(recorder):
-        add_unsure(recorder, f"{NAMELESS}{line.template.first_name}", unsure.BY_ROW, line.row)
+        add_unsure(recorder, f"{NAMELESS}{line.template.subject}", unsure.BY_ROW, line.row)
         note_closing(recorder, line.text)
     return False
 

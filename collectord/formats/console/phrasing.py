@@ -23,6 +23,7 @@ from collectord.formats.console.templating import (
     NO_SUBJECT,
     REASONS,
     REDRAWN,
+    announced,
     refused,
     subject_in,
     with_values,
@@ -166,12 +167,15 @@ def _announcement(sentence: Sentence) -> Template | None:
     if "SETTINGS" in sentence.announces and len(sentence.fields) > 1:
         return with_values("settings", sentence)
     if sentence.fields and all(name.lower().startswith("best") for name in sentence.names):
-        return Template("refused", reason=REASONS["RECORD"])
+        found = announced(sentence, REASONS["RECORD"])
+        return found if found.kind == "announced" else Template("refused", reason=REASONS["RECORD"])
     if sentence.announces <= {"SAVING", "RECORD"} and sentence.announces and len(sentence.counts) == 1:
         fields = tuple(field for field in sentence.fields if is_measurement(field.name))
         if fields and unit_of(sentence.counts[0].name) in ("epoch", "step"):
             reason = REASONS[max(sentence.announces)]
             return Template("announced", (sentence.counts[0]._replace(total=None),), fields, reason=reason)
+    if sentence.announces and sentence.announces <= {"SAVING", "RECORD"}:
+        return announced(sentence, REASONS[max(sentence.announces)])
     return next((refused(sentence, why) for tag, why in REASONS.items() if tag in sentence.announces), None)
 
 

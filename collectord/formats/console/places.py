@@ -91,6 +91,10 @@ class PlacingState(ParserState):
     # lines count batches, and otherwise epochs.
     rows_at_batch: int | None = None
     counts_batches: bool = False
+    # Whether any row so far has a held-out value. It is only looked up when it matters.
+    is_validated: bool = False
+    # The start of the last row's line that had a fraction.
+    last_fractions: str = ""
     # How many rows there were when a checkpoint was last loaded.
     rows_at_load: int | None = None
     # The last line without a position: the epoch, how many rows there were after it, and its values.

@@ -6,6 +6,7 @@ from collectord.documents.limits import TORN
 from collectord.formats.console.batches import place_batch, place_item, place_last_batch
 from collectord.formats.console.caveats import BEST_OF, note_qualifiers
 from collectord.formats.console.closing import note_closing
+from collectord.formats.console.counters import OUTER_COUNTERS
 from collectord.formats.console.fractions import note_fraction
 from collectord.formats.console.last_resorts import IMPROVEMENTS, as_results
 from collectord.formats.console.loose import (
@@ -32,7 +33,16 @@ from collectord.formats.console.subjects import contradicts_last_row, set_apart
 from collectord.formats.console.templates import NO_POSITION, ONE_BATCH, Kind, Line, Template
 from collectord.formats.console.templating import REASONS
 from collectord.formats.console.unread import note_unread
-from collectord.formats.console.unsure import AT_STEP, BY_ROW, IN_EPOCH, add_unsure, has_only, inferred_axis, sure_rows
+from collectord.formats.console.unsure import (
+    AT_STEP,
+    BY_ROW,
+    IN_EPOCH,
+    add_unsure,
+    has_only,
+    inferred_axis,
+    plain_name,
+    sure_rows,
+)
 from collectord.formats.rows import axis_along, note_plan
 from collectord.series.names import is_held_out, is_loss, is_measurement, phase_of
 from collectord.series.records import Recorder
@@ -43,6 +53,7 @@ ROUNDED = "its position is rounded, as in 12K"
 CONTEXTS = frozenset({EpochHeading.key, PhaseHeading.key, Reloaded.key})
 
 _BOTH = {"val", "test"}
+_MAX_LEAD = 200
 _REDRAWN = Axis("epoch", repeats="replace")
 
 
@@ -67,7 +78,9 @@ def _row(recorder: Recorder, line: Line) -> bool:
     assert axis is not None
     if Reloaded.key in memo and add_inference(recorder, line):
         return True
-    if epoch := axis.outer or (axis.unit == "epoch" and axis.column):
+    # An episode that only encloses steps gives the lines after it no position.
+    is_enclosing = bool(template.counts[1:]) and template.counts[0].name == axis.outer and axis.outer in OUTER_COUNTERS
+    if (epoch := axis.outer or (axis.unit == "epoch" and axis.column)) and not is_enclosing:
         state.epoch, state.is_within_epoch = row[epoch], bool(axis.outer or axis.inner)
     elif axis.unit == "step":
         if _counts_an_evaluation(recorder, line, axis):
@@ -82,6 +95,8 @@ def _row(recorder: Recorder, line: Line) -> bool:
         recorder.forget(PhaseHeading)
     for name, total in totals.items():
         note_plan(recorder, axis if name == axis.column else axis_along(name), total)
+    if "/" in line.text and not is_held_out(stream):
+        state.last_fractions = line.text[:_MAX_LEAD]
     if template.after_torn:
         recorder.skip(TORN)
     is_plain = not template.subject or stream != template.stream
@@ -232,12 +247,23 @@ def _improvement(recorder: Recorder, line: Line) -> bool:
 
 
 def _announced(recorder: Recorder, line: Line) -> bool:
-    """A quiet script may give its values nowhere else."""
-    if not has_only(recorder, IMPROVEMENTS):
+    """A quiet script may give its values, or those of its validation, nowhere else."""
+    is_alone = bool(line.template.counts) and has_only(recorder, IMPROVEMENTS)
+    if not is_alone and (not any(map(is_held_out, line.row)) or _is_validated(recorder)):
         return _refused(recorder, line)
     kept = add_unsure(recorder, IMPROVEMENTS, BY_ROW, line.row)
     note_closing(recorder, line.text)
     return _refused(recorder, line, unless_kept=kept)
+
+
+def _is_validated(recorder: Recorder) -> bool:
+    state = recorder.state(PlacingState)
+    if not state.is_validated:
+        recorder.flush()
+        tables = ((name, t) for name, t in recorder.records.tables.items() if plain_name(name) != IMPROVEMENTS)
+        names = (f"{name}.{column}" for name, table in tables for column in table.columns)
+        state.is_validated = any(is_held_out(name) and is_measurement(name) for name in names)
+    return state.is_validated
 
 
 def _refused(recorder: Recorder, line: Line, unless_kept: str | None = None) -> bool:

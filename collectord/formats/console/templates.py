@@ -30,7 +30,7 @@ Kind = Literal[
     "item",  # one sample or class of an evaluation, as `Sample: 7`
     "aside",  # values with a position, in what may be a warning, a comment or the news of a best value
     "improvement",  # a new best value, with no position
-    "announced",  # values with a position, in the news of a save or a best value
+    "announced",  # values in the news of a save or a best value
     "gauge",  # an indented value that measures nothing, as `lr: 0.1`
     "unknown",  # a value of an unknown name, alone on its line
     "unknown score",  # held-out values of unknown names

@@ -12,6 +12,7 @@ from collectord.formats.console.templating import (
     NO_SUBJECT,
     REASONS,
     REDRAWN,
+    announced,
     refused,
     subject_in,
     with_values,
@@ -19,6 +20,7 @@ from collectord.formats.console.templating import (
 from collectord.formats.console.tokens import END, Tokens, message_of
 from collectord.formats.console.vocabulary import classes_of
 from collectord.series.names import (
+    hint_in,
     is_about_a_measure,
     is_bookkeeping,
     is_described,
@@ -81,10 +83,13 @@ def as_unknown_score(sentence: Sentence) -> Template | None:
 def as_counted(sentence: Sentence) -> Template | None:
     """A script's own names for both its counter and its values. Only the lines after it can show them to be such."""
     values = [sentence.tokens[field.end - 1] for field in sentence.fields]
-    if sentence.measures or "WHOLE" not in values[0].tags or not any("DECIMAL" in value.tags for value in values):
+    if sentence.measures or any(map(is_held_out, sentence.names)) or not any("DECIMAL" in v.tags for v in values):
         return None
-    is_other = any(map(is_held_out, sentence.names)) or is_bookkeeping(sentence.names[0])
-    return None if is_other else with_values("counted", sentence)._replace(counts=())
+    if "WHOLE" in values[0].tags and not is_bookkeeping(sentence.names[0]):
+        return with_values("counted", sentence)._replace(counts=(), subject=sentence.names[0])
+    # A name that suggests a measure serves as well as a count.
+    is_suggestive = len(values) > 1 and not sentence.shape.is_config and any(map(hint_in, sentence.names))
+    return with_values("counted", sentence)._replace(counts=()) if is_suggestive else None
 
 
 def as_bare_value(sentence: Sentence) -> Template | None:
@@ -134,7 +139,7 @@ def as_record(sentence: Sentence) -> Template | None:
         return None
     if current := _beside_their_records(sentence):
         return with_values("loose", sentence)._replace(counts=(), fields=current, has_phase=True, is_doubtful=True)
-    return refused(sentence, REASONS["RECORD"])
+    return announced(sentence, REASONS["RECORD"])
 
 
 def _beside_their_records(sentence: Sentence) -> tuple[Field, ...]:
