@@ -184,10 +184,8 @@ def _last_row_is_full(evidence: _Evidence) -> str | None:
         if fractions := full_fractions(records):
             (at, total), epoch = fractions[0], records.state(PlacingState).epoch
             runs_on = progress.unit == "step" and any(s.axis.outer and s.positions[-1] == at for s in streams)
-            is_last_epoch = at == total == epoch and (len(fractions) > 1 or (progress.total is None and at > _FEW))
-            if (is_last_epoch and progress.total in (None, total)) or (
-                runs_on and (epoch or 0) > 1 and not progress.total
-            ):
+            is_last_epoch = at == total == epoch == progress.total and len(fractions) > 1
+            if is_last_epoch or (runs_on and (epoch or 0) > 1 and not progress.total):
                 return f"its last row has counted up to {at}/{total}"
     return None
 

@@ -24,6 +24,7 @@ from collectord.series.names import (
     is_described,
     is_held_out,
     is_loss,
+    is_main_loss,
     is_measurement,
     measures_in,
     phase_of,
@@ -31,6 +32,7 @@ from collectord.series.names import (
     word_set,
     words,
 )
+from collectord.series.records import MAX_COLUMNS
 from collectord.series.research_fields import FieldName, ranked_by_field
 from collectord.series.streams import Streams, unit_of
 from collectord.series.sureness import further_words, is_penalty, is_sure, plainness
@@ -139,7 +141,7 @@ def _in_general(streams: Streams, candidates: list[Column]) -> Default:
         is_scored = not of_one_batch and "train" not in words(name) and (is_apart or terms(name) & _OF_AN_EVALUATION)
         kind = place_of_a_set(name), not is_scored, of_one_batch, is_inferred, is_rare, is_described(pair[1])
         among_equals = is_penalty(name), is_raw, _detail(name)[0], bool(streams[pair[0]].axis.inner)
-        return *kind, plainness(streams, pair), among_equals, pair
+        return *kind, plainness(streams, pair), among_equals, pair[0], _place_of_a_loss(streams, pair), pair
 
     if held_out := [pair for pair in candidates if phase_of(".".join(pair)) or is_held_out(".".join(pair))]:
         return Default(min(held_out, key=held_out_order), "held out", False)
@@ -152,6 +154,12 @@ def _in_general(streams: Streams, candidates: list[Column]) -> Default:
         return Default(min(unmarked, key=held_out_order), "held out", False)
     column = min(candidates, key=training_order)
     return Default(column, "one batch" if is_one_batch(streams, column) else "training", False)
+
+
+def _place_of_a_loss(streams: Streams, pair: Column) -> int:
+    """Of several terms, scripts print the main one first."""
+    is_a_term = is_loss(pair[1]) and not is_main_loss(pair[1])
+    return list(streams[pair[0]].columns).index(pair[1]) if is_a_term else MAX_COLUMNS
 
 
 def _is_beside_its_training(pair: Column, candidates: list[Column]) -> bool:

@@ -102,7 +102,7 @@ _ABOUT_A_MEASURE = _DERIVED | frozenset(
 # Words that as often name something else, so that they only suggest a measure. The likelier come first.
 _HINTS: tuple[tuple[Goal, str], ...] = (
     ("max", "fitness|utility|wins?|profit|success|solved|(?:avg_|mean_)?ep_r"),
-    ("min", "costs?|objective|obj|criterion|crit|l"),
+    ("min", "costs?|objective|obj|tot|criterion|crit|l"),
     ("min", r"l1|l2|recons?|reconstruction|rec|ce|bce|xe|residual|res|distortion"),
 )
 _OF_SAMPLING = ({"top", "k"}, {"top", "p"})
@@ -111,6 +111,7 @@ _GLUED_MEASURE = re.compile(
     r"(?<=[A-Za-z])(?=Loss|CrossEntropy)|(?<=[Ll]oss)(?=[A-Z])|(?<=[a-z])(?<!\bg)(?=loss)|(?<=[a-z]{2})(?=acc(?![a-z]))"
     r"|(?i:(?<=train)|(?<=val)|(?<=valid)|(?<=test)|(?<=dev))(?=accuracy)|(?<=[a-z])(?=F1(?!\d))"
 )
+_GLUED_MEAN = re.compile(r"(?:mean|avg)([a-z]+)|([a-z]+)(?:mean|avg)")
 _BOOKKEEPING = frozenset(
     "time timestamp wall walltime elapsed duration eta date runtime dt sec second seconds ms speed throughput "
     "mem memory ram rank pid wps ups fps tps mfu tflops".split()
@@ -173,6 +174,8 @@ def is_measurement(name: str) -> bool:
 def hint_in(name: str) -> tuple[int, Goal] | None:
     """How weakly a name that is no known measure's suggests one, and which way that would be better."""
     parts = [name.lower(), *re.findall(r"[a-z]+\d*", _CAMEL.sub(" ", name).lower())]
+    if (glued := _GLUED_MEAN.fullmatch(parts[0])) and (goal := goal_of(glued[1] or glued[2])):
+        return 0, goal
     found = ((rank, goal) for rank, (goal, hints) in enumerate(_HINTS) if any(re.fullmatch(hints, p) for p in parts))
     return next(found, None)
 

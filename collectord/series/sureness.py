@@ -36,7 +36,8 @@ _PENALTIES = word_set(
 )
 # With one of these, a value is not that of the model as it is now, on all the data.
 _NOT_ITS_OWN = word_set(
-    "drop gap diff difference delta gain change prev previous last batch running smooth smoothed local teacher"
+    "drop gap diff difference delta gain change prev previous last batch running smooth smoothed local teacher "
+    "lowest highest min max minimum maximum initial baseline"
 )
 _OF_THE_WHOLE = PLAIN_WORDS | AVERAGED | {"instance", "overall", "top"}
 

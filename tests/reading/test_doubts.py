@@ -35,6 +35,8 @@ def each_epoch(lines):
         ("\nsource val_acc: 0.N\ntarget acc: 1.N", False),
         (" | source val acc: 0.N | target acc: 1.N", False),
         ("\nTeacher val_acc: 0.N", False),
+        ("\nEpoch N lowest val loss: 0.N", False),
+        ("\nEpoch N: the lowest val loss so far: 0.N", False),
         ("\n[GPU 0] local val_loss: 0.N", False),
         ("\nVal. Total: 1.N, Rec. loss: 0.N", False),
         (" valid: 1.N valid_acc: 0.N", False),

@@ -547,6 +547,25 @@ def test_epochs_that_are_called_iterations(root, length, state):
     assert judged(root, f"fit.py --niters {length} -n 8\n" + epochs(total=None)).state == state
 
 
+@pytest.mark.parametrize(
+    ("line", "last", "state"),
+    [
+        ("Epoch:[1/1]({n}0/60), loss: 0.{n}", 6, "done"),
+        ("Epoch:[1/1]({n}0/60), loss: 0.{n}", 5, "stalled"),
+        ("Epoch:[1/2]({n}0/60), loss: 0.{n}", 6, "stalled"),
+        ("epoch:{n} step:{n}9/70 loss:0.{n}", 6, "done"),
+        ("epoch:{n} step:{n}9/70 loss:0.{n}", 5, "stalled"),
+        ("epoch:1 step:{n}0/60 loss:0.{n}", 6, "stalled"),
+        ("epoch:{n} step:1/60 loss:1.{n}\nepoch:{n} step:60/60 loss:0.{n}", 6, "stalled"),
+        ("Epoch {n} loss 0.{n} correct 6/6", 6, "stalled"),
+        ("<{n}/6>\ntrain loss: 0.{n}", 6, "done"),
+    ],
+)
+def test_a_last_row_whose_fractions_are_full(root, line, last, state):
+    run = judged(root, "".join(line.format(n=n) + "\n" for n in range(1, last + 1)))
+    assert (run.state, over(run).holds) == (state, False)
+
+
 def test_a_bar_of_batches_does_not_reach_a_plan_in_steps(root):
     bars = "".join(f"\rEpoch 1:  9%|#   | {n}/500 [00:01<01:00, 1.0it/s, loss=0.{n}]" for n in range(1, 40))
     assert judged(root, "Total training steps: 20\n" + bars + "\n").state == "stalled"
@@ -561,6 +580,8 @@ def test_a_count_of_completed_steps_is_no_plan(root):
     [
         ("fit.sh: line 9: DATA: unbound variable\n", "failed"),
         ("/var/spool/job7/slurm_script: line 12: python: command not found\n", "failed"),
+        ("python: error while loading shared libraries: libpython3.so: cannot open shared object file\n", "failed"),
+        ("git: error: no remote\nloading the data\n", "stalled"),
         ("fit.sh: line 3: conda: command not found\nloading the data\n", "stalled"),
         ("fit.py: error: unrecognized arguments: -x\nUsing the GPU\n", "failed"),
         ("/usr/bin/python3: No module named fit\n", "failed"),

@@ -75,7 +75,7 @@ def note_header(recorder: Recorder, line: str) -> bool:
     if names[0].lower() in _COUNTERS:
         header = recorder.state(AlignedHeader)
         if any(map(is_measurement, names)) or len(names) > 3:
-            header.names, header.has_commas = names, "," in line
+            header.names, header.has_commas = names, "," in line and ", " not in line.partition("(")[2]
     elif any(map(is_measurement, names)):
         recorder.remember(ScoresHeader(names if "|" in line else _ungrouped(line.split()), phrases=names))
     return True
@@ -101,8 +101,9 @@ def add_aligned(recorder: Recorder, line: str, axis: str | None) -> bool:
     line = _LIST.sub("[]", line) if lists else line
     names, cells = header.names, line.split(",") if header.has_commas else _BETWEEN_VALUES.split(line.strip(_EDGES))
     cells = line.translate(_UNGROUPED).split() if len(cells) == len(names) and "(" in line and ", " in line else cells
-    # A row may end in a remark, such as `* best`.
-    has_remark = not any(map(_DIGIT.search, cells[len(names) :]))
+    # A row may end in a remark, such as `* best` or `(35.7s)`.
+    rest = "".join(cells[len(names) :])
+    has_remark = not _DIGIT.search(rest) or rest[0] in "([<"
     if len(cells) < len(names) or not has_remark or not any(map(is_measurement, names)):
         return False
     row: Row = scalars({name: _bare(cell) for name, cell in zip(names, cells, strict=False) if cell not in _EMPTY})

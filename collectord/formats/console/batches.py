@@ -1,14 +1,16 @@
 """The batches and samples of an evaluation. None is its result, unless the last shows means over all of them."""
 
+from collectord.documents.values import number
 from collectord.formats.console import unsure
 from collectord.formats.console.last_resorts import COUNTED
 from collectord.formats.console.loose import last_step, phase_of_all
 from collectord.formats.console.places import PhaseHeading, PlacingState, phase_heading
 from collectord.formats.console.running import note_batch
 from collectord.formats.console.templates import ONE_BATCH, ONE_ITEM, Line
+from collectord.formats.console.tokens import cut_at_numbers
 from collectord.formats.console.unread import note_unread
-from collectord.formats.console.unsure import add_unsure, sure_rows
-from collectord.series.names import is_held_out, is_loss
+from collectord.formats.console.unsure import add_unsure, latest_sure, sure_rows
+from collectord.series.names import is_held_out, is_loss, is_measurement
 from collectord.series.records import Recorder, Row
 from collectord.series.streams import Position
 
@@ -44,6 +46,25 @@ def place_last_batch(recorder: Recorder, line: Line, stream: str, means: Row) ->
     elif means:
         name = add_unsure(recorder, stream, unsure.REDRAWN_IN_EPOCH, {"epoch": epoch, **means})
         note_unread(recorder, line, ONE_BATCH, unless_kept=name)
+
+
+def place_unmarked_batch(recorder: Recorder, line: Line) -> bool:
+    """Below a held-out phase, a row that goes back within the same epoch is one of that evaluation's batches."""
+    template, phase = line.template, recorder.state(PhaseHeading)
+    if template.batches is None or template.label or template.axis is None or not template.axis.inner:
+        return False
+    epoch, batch, latest = line.row[template.axis.column], line.row[template.axis.inner], latest_sure(recorder)
+    if latest is None or (latest.axis, latest.at) != (template.axis, epoch) or batch <= phase.batch:
+        return False
+    if phase.batch < 0 and batch >= recorder.state(PlacingState).batch:
+        return False
+    phase.batch, numbers = batch, [number(text) for text in cut_at_numbers(line.text)[1::2]]
+    means = {f.name: numbers[f.mean] for f in template.fields if f.mean is not None and is_measurement(f.name)}
+    if means and batch >= (numbers[template.batches] or 0) - 1:
+        place_last_batch(recorder, line, phase.label, means)
+    else:
+        note_unread(recorder, line, ONE_BATCH)
+    return True
 
 
 def place_item(recorder: Recorder, line: Line) -> bool:

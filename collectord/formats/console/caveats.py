@@ -28,7 +28,7 @@ def with_qualifiers(template: Template, sentence: Sentence) -> Template:
     tokens, ends, found = sentence.tokens, {field.end for field in sentence.fields}, []
     for field in template.fields:
         word, is_a_unit = tokens[field.start - 1], field.start - 1 in ends
-        is_unknown = "WORD" in word.tags and not classes_of(word.text) and word.text not in field.name
+        is_unknown = "WORD" in word.tags and classes_of(word.text) <= {"SO_FAR"} and word.text not in field.name
         is_score = is_measurement(field.name) and is_held_out(f"{template.label}.{field.name}")
         if field.start and is_score and is_unknown and not is_a_unit:
             found.append((field.name, word.text))

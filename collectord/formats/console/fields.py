@@ -77,7 +77,9 @@ def _with_noun(tokens: Tokens, found: Match) -> str | None:
 
 
 def _of_a_record(tokens: Tokens, found: Match) -> str | None:
-    return _word(tokens, found) if "SO_FAR" in tags_in(tokens[max(found.start - 2, 0) : found.start]) else None
+    """In a row it would pass for the current value."""
+    before = tags_in(tokens[max(found.start - _NEAR, 0) : found.start])
+    return _word(tokens, found) if "SO_FAR" in before and "COUNTED" not in before else None
 
 
 class FieldRule(NamedTuple):
@@ -161,7 +163,10 @@ FIELDS = PhraseTable(
         _with_noun,
     ),
     FieldRule(
-        "a record so far", Pattern("name=MEASURE so far sign=SIGN value=NUMBER"), "Best loss so far: 0.5", _of_a_record
+        "a record so far",
+        Pattern("name=MEASURE so far sign=SIGN value=NUMBER"),
+        "lowest loss so far: 0.5",
+        _of_a_record,
     ),
     FieldRule(
         "a measure with a description",

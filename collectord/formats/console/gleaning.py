@@ -52,7 +52,7 @@ def _of_several_words(tokens: Tokens, known: list[Field]) -> Iterator[Field]:
     """`Success rate` is a measure, and neither of its words is. `Dice score` is more than a `score`."""
     for field in known:
         first, last = tokens[field.start - 1 : field.start + 1]
-        if last.text == field.name and "score" in last.tags and "MEASURE" in first.tags:
+        if field.name.endswith(last.text) and "score" in last.tags and "MEASURE" in first.tags:
             yield field._replace(name=f"{first.text}[{last.text}]", start=field.start - 1)
         elif "correct" in last.tags and last.text == field.name and tokens[field.end].text == "%":
             yield field._replace(name="accuracy[correct]")

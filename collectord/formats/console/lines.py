@@ -13,6 +13,8 @@ _RANK = re.compile(RANK_PREFIX, re.MULTILINE)
 _LATER_RANK = re.compile(r"\n(?:\[(?:rank|default)| *\d{1,4}: )")
 _TQDM = re.compile(r"(?<=\d)%\||(?<=\d)it \[(?=\d)|\| \d+/\? \[")
 _TQDM_END = re.compile(r"(?:it/s|s/it|\w{1,12}/s|s/\w{1,12}|\?[ \w]*+)(?:, (?P<values>[^\]]{0,2000}+))?\]")
+# tqdm cuts a bar at the width of the terminal, perhaps within its last value.
+_TQDM_CUT = re.compile(r"(?:it/s|s/it), (?P<values>[^|]{1,2000}), ")
 _RULED = re.compile(r"[━─╸╺](?<![━─╸╺].)[━─╸╺]{4,}+ +(?P<done>\d{1,15})/(?P<total>\d{1,15}) ")
 # The bar that was copied from Torch into most CIFAR scripts.
 _XLUA = re.compile(r" *\[[=>.]{1,200}\] +Step: \w+ \| Tot: \w+ \| (?P<values>.{0,400}?) (\d{1,15})/(\d{1,15}) *$")
@@ -56,6 +58,8 @@ def split_bars(line: str) -> tuple[list[Bar], str]:
     at = 0
     while start := _TQDM.search(line, at) if "|" in line or "it [" in line else None:
         end = _TQDM_END.search(line, start.end(), start.end() + 3000)
+        if is_cut := end is None:
+            end = _TQDM_CUT.search(line, start.end(), start.end() + 3000)
         if end is None:
             return bars, ""
         before = line[at : start.start()]
@@ -64,7 +68,7 @@ def split_bars(line: str) -> tuple[list[Bar], str]:
             bars.append(Bar(description.rstrip(": "), int(count[1]), int(count[2]), end["values"] or ""))
         elif start[0][0] == "i" and 0 < len(before) - len(description) < 16:
             bars.append(Bar(description.rstrip(": "), int(before[len(description) :]), None, end["values"] or ""))
-        at = end.end()
+        at = len(line) if is_cut else end.end()
     if not at and "| Tot: " in line and (xlua := _XLUA.match(_XLUA_SHOWN.sub(r"\1\3 \2", line[:1000]))):
         return [Bar("", int(xlua[2]), int(xlua[3]), xlua["values"].rstrip())], ""
     if not at and not line.isascii() and (ruled := _RULED.search(line)):

@@ -164,8 +164,11 @@ def _below_step(recorder: Recorder, line: Line) -> bool:
     template, step = line.template, recorder.state(PlacingState).step_heading
     if not (template.is_indented and not template.counts and step and step.rows == sure_rows(recorder)):
         return False
-    note_plan(recorder, axis_along(step.name), step.total)
-    recorder.add(template.stream, axis_along(step.name), {step.name: step.at, **line.row})
+    axis, row = axis_along(step.name), {step.name: step.at, **line.row}
+    note_plan(recorder, axis, step.total)
+    if (heading := epoch_heading(recorder)) and not heading.steps_lead:
+        row["epoch"], axis = heading.epoch, axis_along(step.name, "epoch")
+    recorder.add(template.stream, axis, row)
     step.rows, step.has_values = step.rows + 1, True
     return True
 

@@ -41,6 +41,7 @@ from collectord.formats.console.unplaced import (
     as_prose,
     as_record,
     as_redrawn,
+    as_sasrec,
     as_unknown,
     as_unknown_score,
     as_warned,
@@ -259,7 +260,10 @@ def _row(sentence: Sentence) -> Template | None:
     if axis.unit == "epoch" and is_held_out(sentence.phase or "") and _BATCH_CELL.is_in(sentence.lead):
         return refused(sentence, ONE_BATCH)
     return with_values("row", sentence)._replace(
-        axis=axis, is_mean=DASHED_NAME.is_in(sentence.tokens), subject=_subject_of_row(sentence)
+        axis=axis,
+        is_mean=DASHED_NAME.is_in(sentence.tokens),
+        subject=_subject_of_row(sentence),
+        batches=next((counter.inner.total for counter in sentence.counters if counter.inner), None),
     )
 
 
@@ -285,6 +289,7 @@ LINE_RULES = (
     LineRule("values as a warning", as_warned, "WARNING:root:Loss: 0.4"),
     LineRule("an improvement with no epoch", _unplaced_improvement, "Validation loss decreased (0.4 --> 0.3)"),
     LineRule("a step of Darknet", as_darknet, " 3: 0.4, 0.5 avg, 0.001 rate, 3.1 seconds"),
+    LineRule("an evaluation of SASRec", as_sasrec, "(0.5, 0.7) (0.4, 0.6)"),
     LineRule("source code", _code, "log_metrics(step=0, loss=1.0)"),
     LineRule("an unfinished bar", _unfinished, "1/5 [=>...] - ETA: 1s - loss: 0.9"),
     LineRule("a rounded position", _rounded, "step:12K loss:0.4"),

@@ -42,6 +42,8 @@ class PhaseHeading(ParserState):
     names: tuple[str, ...] = ()
     # Whether it was named by the display of one batch.
     is_of_a_batch: bool = False
+    # The last of its batches that were printed just as the training's are.
+    batch: Position = -1
 
 
 class Caption(ParserState):
@@ -71,7 +73,9 @@ class PlacingState(ParserState):
     # The epoch that was named last, and whether that was from inside the epoch.
     epoch: Position | None = None
     is_within_epoch: bool = False
-    # The same by a progress bar, which goes to another stream and so may be out of order.
+    # The batch within it that the last row named.
+    batch: Position = 0
+    # The epoch by a progress bar, which goes to another stream and so may be out of order.
     bar_epoch: Position | None = None
     # The last step that came with its total, and that total.
     step: Position | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from collectord.documents.limits import TORN
-from collectord.formats.console.batches import place_batch, place_item, place_last_batch
+from collectord.formats.console.batches import place_batch, place_item, place_last_batch, place_unmarked_batch
 from collectord.formats.console.caveats import BEST_OF, note_qualifiers
 from collectord.formats.console.closing import note_closing
 from collectord.formats.console.counters import OUTER_COUNTERS
@@ -78,10 +78,13 @@ def _row(recorder: Recorder, line: Line) -> bool:
     assert axis is not None
     if Reloaded.key in memo and add_inference(recorder, line):
         return True
+    if PhaseHeading.key in memo and place_unmarked_batch(recorder, line):
+        return True
     # An episode that only encloses steps gives the lines after it no position.
     is_enclosing = bool(template.counts[1:]) and template.counts[0].name == axis.outer and axis.outer in OUTER_COUNTERS
     if (epoch := axis.outer or (axis.unit == "epoch" and axis.column)) and not is_enclosing:
         state.epoch, state.is_within_epoch = row[epoch], bool(axis.outer or axis.inner)
+        state.batch = row[axis.inner] if axis.inner else 0
     elif axis.unit == "step":
         if _counts_an_evaluation(recorder, line, axis):
             return False

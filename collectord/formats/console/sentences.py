@@ -231,7 +231,7 @@ def _with_phases(tokens: Tokens, fields: list[Field]) -> list[Field]:
         [phase for token in tokens[end : field.start] if (phase := phase_of(token))]
         for end, field in zip(ends, pairs, strict=False)
     ]
-    named, names = [field for field in fields if field.is_cell], set()
+    named, names = _cells_with_phases([field for field in fields if field.is_cell]), set()
     phase, has_later_phases = None, any(said[1:])
     for field, before in zip(pairs, said, strict=True):
         phase = field.phase or (before[-1] if before and has_later_phases else phase)
@@ -241,6 +241,17 @@ def _with_phases(tokens: Tokens, fields: list[Field]) -> list[Field]:
         named.append(field._replace(name=name))
         names.add(name)
     return sorted(named, key=lambda field: field.value)
+
+
+def _cells_with_phases(cells: list[Field]) -> list[Field]:
+    """In `| Train loss: 1 | Acc: 2 | Val loss: 3 | Acc: 4` the second `Acc` is the validation's."""
+    named: list[Field] = []
+    phase, seen = "", set()
+    for cell in cells:
+        phase = cell.name.partition("_")[0] if starts_with_phase(cell.name) else phase
+        named.append(cell._replace(name=f"{phase}_{cell.name}") if phase and cell.name in seen else cell)
+        seen.add(cell.name)
+    return named
 
 
 def _told_apart(tokens: Tokens, fields: list[Field]) -> list[Field]:

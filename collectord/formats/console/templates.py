@@ -60,6 +60,8 @@ class Template(NamedTuple):
     subject: str = ""
     # Each held-out measure whose name leaves out the word before it, with that word.
     qualifiers: tuple[tuple[str, str], ...] = ()
+    # The place among its numbers of the 5004 in `Epoch: [3][100/5004]`.
+    batches: int | None = None
     # Whether only a word such as `results` or `averaged` says that the values sum something up.
     is_outcome: bool = False
     is_mean: bool = False

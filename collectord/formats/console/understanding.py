@@ -41,7 +41,7 @@ def understand(skeleton: str, axis_name: str | None, in_bar: bool = False) -> Te
     """The template for the skeleton of a line, or of the text in a progress bar. None if it is of no interest."""
     tags = word_tags(skeleton)
     has_number = WHOLE in skeleton or DECIMAL in skeleton
-    may_be_row = has_number and (axis_name or "[" in skeleton[:1] or (len(skeleton) < 100 and _LONE.search(skeleton)))
+    may_be_row = has_number and (axis_name or skeleton[0] in "[(" or (len(skeleton) < 100 and _LONE.search(skeleton)))
     if DECIMAL in skeleton and not may_be_row:
         is_bare = len(skeleton) < 100 and _BARE_VALUE.search(skeleton)
         may_be_row = in_bar or is_bare or _COUNT_THEN_VALUE.search(skeleton[:_MAX_PREFIX])

@@ -37,6 +37,8 @@ _ITEM = Pattern("ITEM SIGN|#? WHOLE|FRACTION")
 _BARE_VALUE = Pattern("START|LEVEL|STAMP|] SIGN|-|BAR? value=DECIMAL %? END")
 _OWN_COUNTER = Pattern("WORD #? WHOLE|FRACTION ,|-? END")
 _DARKNET = Pattern("START|: loss=DECIMAL , mean=DECIMAL avg loss? , lr=DECIMAL rate")
+_SASREC = Pattern("START ( a=DECIMAL , b=DECIMAL ) ( c=DECIMAL , d=DECIMAL ) &END|time")
+_OF_SASREC = tuple(f"{name}[as_in_SASRec]" for name in ("val_ndcg", "val_hit_rate", "test_ndcg", "test_hit_rate"))
 _WARNING = Pattern("warning ~: ~WORD ~:")
 _NUMBERED_ITEM = re.compile(r"(?i)(?:class|category|sample|image|case|client)[-_]?\d+")
 _VALIDATION = ("val", "valid", "validation")
@@ -228,6 +230,16 @@ def as_darknet(sentence: Sentence) -> Template | None:
     values = (sentence.raw_tokens[place] for place in found.places.values())
     fields = tuple(Field(name, value.number) for name, value in zip(("loss", "avg_loss", "lr"), values, strict=True))
     return Template("loose", fields=fields, is_doubtful=True)
+
+
+def as_sasrec(sentence: Sentence) -> Template | None:
+    """SASRec and its many forks print these two pairs, and no names."""
+    if (found := _SASREC.match(sentence.tokens, 0)) is None:
+        return None
+    fields = tuple(
+        Field(name, sentence.tokens[at].number) for name, at in zip(_OF_SASREC, found.places.values(), strict=True)
+    )
+    return Template("loose", fields=fields, has_phase=True, is_doubtful=True)
 
 
 def as_prose(sentence: Sentence) -> Template | None:

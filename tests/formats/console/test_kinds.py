@@ -212,6 +212,23 @@ KINDS = {
     "a step among its values": ("val.eval_loss", "*** Eval results ***\n  eval_loss = <v>\n  global_step = <s>\n"),
     "an evaluation of the training data": ("test.loss", "Episode <s>\n- [TRAIN] Eval metrics : loss: <t>\n- [TEST] Eval metrics : loss: <v>\n"),
     "a test's title below a validation": ("valid.ndcg", "epoch <e> loss <t>\n[<e>/9] Valid Result: ndcg = <v>\n== Test Result(so far) ==\nndcg = <x>\n"),
+    "an evaluation printed as the training is": ("validation.Loss", "Epoch: [<e>][1/3] Loss <t> (<t>)\nEpoch: [<e>][3/3] Loss <t> (<t>)\nvalidation at epoch <e>\nEpoch: [<e>][1/4] Loss <x> (<x>)\nEpoch: [<e>][4/4] Loss <x> (<v>)\n"),
+    "a batch as a heading in each epoch": ("metrics.train_loss", "Epoch: <e>\nBatch 12 of 13\n\tTrain loss: <v>\n"),
+    "an epoch's mean after a time": ("train.Loss", "Epoch: [<e>][1/3] loss=<x>\nEpoch: [<e>][3/3] loss=<x>\nTrain [Time: 2.5 hours] [Loss: <v>]\n"),
+    "a table before a closing summary": ("metrics_epoch.validation_f1", "Epoch <e>/4\n  Training | Validation\nf1 | <x> | <v>\n" + "".join(f"gpu_{n} | 1 | N/A\n" for n in range(5)), "epoch: 4, validation_f1: 0.74\n"),
+    "the same cell in each phase": ("metrics.Val_F1", "Epoch <e> | Train time: <t> | F1: <x> | Val time: <t> | F1: <v> |\n"),
+    "only the best so far": ("improvements.validation_MAE", "step <s> loss <t>\nBest validation MAE so far: <v>\n"),
+    "only the news of a save": ("improvements.test_loss", "step <s> loss <t>\nSaving model with best test loss of <v>\n"),
+    "a description that ends in its data": ("val.chamfer[distance_on_val]", "Epoch <e> loss <t>\nchamfer distance on val <v>\n"),
+    "a colon after the last value": ("metrics.loss", "Epoch <e>\nloss:<v>: \n"),
+    "a share of right answers": ("metrics.accuracy[correct]", "REPORT\n  Batch = <s>\n  Correct = <v>%\n"),
+    "only a suggestive name": ("metrics.avg_ep_r", "avg_q: <t>, avg_ep_r: <v>\n"),
+    "a mean in one word": ("metrics.dicemean", "Epoch <e> dicemean: <v> alpha: <x>\n"),
+    "the first of several terms": ("metrics.task_loss", "step <s> task_loss <v> channel_loss <x>\n"),
+    "SASRec's pairs": ("metrics.val_ndcg[as_in_SASRec]", "(<v>, <x>) (<x>, <x>)\n"),
+    "a table of tuples": ("metrics.val_ndcg", "epoch (val_ndcg, val_hr) (test_ndcg, test_hr)\n<e> (<v>, <x>) (<x>, <x>)\n"),
+    "a time after a table's row": ("metrics.Val Loss", "Epoch | Train Loss | Val Loss\n<e> | <t> | <v>  (35.7s)\n"),
+    "a bar that is cut off": ("metrics.loss", " <e>%|#   | <e>/90 [00:10<00:00,  2.00it/s, loss=<v>, acc=0.\n"),
     "one batch of each epoch": ("metrics_epoch.Loss", "Epoch <e> Batch 0 Loss <t>\nEpoch <e> Loss <v>\n"),
 }  # fmt: skip
 
@@ -252,6 +269,25 @@ def test_thousands_commas_are_read_and_decimal_commas_are_not(root):
     assert not any(entry["metrics"].get("acc", ()))
 
 
+def test_steps_that_start_again_in_each_episode_are_no_restart(root):
+    log = "".join(f"Episode {n}, Step {step}: Reward: {n}.{step}\n" for n in (1, 2, 3) for step in (1, 2))
+    entry, reading = read(root, {"train.log": log})
+    assert (entry["metrics"]["Reward"], reading.attempts) == ([1.1, 1.2, 2.1, 2.2, 3.1, 3.2], 1)
+
+
+def test_an_f1_score_beside_a_validation_loss_has_its_name(root):
+    entry, reading = read(
+        root, {"train.log": "".join(f"Epoch {n}, dev loss: 1.{n}, f1 score: 0.{n}\n" for n in (1, 2))}
+    )
+    assert entry["metrics"]["dev_score"] == entry["metrics"]["dev_f1[score]"] == [0.1, 0.2]
+    assert (reading.metric.name, reading.metric.guess) == ("metrics.dev_loss", None)
+
+
+def test_best_values_beside_a_validation_are_no_stream(root):
+    entry, _ = read(root, {"train.log": "".join(f"Best val acc: 0.{n}\nEpoch {n} val_loss 0.{n}\n" for n in (1, 2, 3))})
+    assert "improvements" not in entry
+
+
 def test_scoring_saved_epochs_is_no_restart(root):
     training = "".join(f"epoch: {e}, batch_id: 5, loss: 9\nepoch: {e} done, auc: 0.{e}, loss: {e}\n" for e in (1, 2, 3))
     scoring = "".join(
@@ -286,7 +322,7 @@ def test_an_equal_value_is_no_echo(root, lines):
 
 def test_a_test_beside_the_best_validation_is_no_series(root):
     entry, _ = read(root, {"train.log": "".join(f"best_val_acc: 0.{n}, test_acc: 0.{n}5\n" for n in (1, 2, 3))})
-    assert entry["run"]["axes"] == {}
+    assert (list(entry["run"]["axes"]), list(entry["improvements"])) == (["improvements"], ["row", "val_acc"])
 
 
 def test_a_gauge_joins_the_step_above_it(root):
