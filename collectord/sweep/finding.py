@@ -45,6 +45,8 @@ def search(sweep: Sweep) -> RunList:
     last = sweep.cache.run_list if sweep.cache.basis == _basis(sweep) else None
     found = discover(sweep.root, sweep.settings.read_settings, last)
     found = _with_grid(found, sweep)
+    if not found.refs and found.errors:
+        raise NoRuns(f"no runs could be read in {sweep.settings.path}: {found.errors[0].line()}")
     if not found.refs:
         had_runs = sweep.cache.runs or sweep.snapshot.runs
         raise emptied(sweep) if had_runs else NoRuns(nothing_found(sweep.root), found.fingerprint)

@@ -4,7 +4,7 @@ import re
 
 from collectord.checkpoints.layouts.layout import LayoutContext
 from collectord.formats.console.closing import ClosingLine
-from collectord.formats.console.rounds import has_round_left
+from collectord.formats.console.rounds import has_round_left, names_more
 from collectord.plugins.kept_end import lasting_end
 from collectord.plugins.log_search import search_logs
 from collectord.plugins.run_folder import RunFolder
@@ -69,7 +69,7 @@ def _end(run: RunFolder, context: LayoutContext, progress: Progress) -> End:
     known = next(filter(None, (layout.end_in(context) for layout in run.assembly.layouts)), None)
     known = lasting_end(run, known, progress.done)
     said = next((f"it printed `{excerpt(line.text, 60)}`" for line in run.closing if line.is_end), None)
-    may_go_on = any(line.names_more for line in run.closing) or any(
+    may_go_on = any(names_more(line.text) for line in run.closing) or any(
         has_round_left(records, context.params) for records in run.records.values()
     )
     if progress.is_complete:

@@ -5,7 +5,9 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -135,3 +137,14 @@ def test_damage_is_an_error_with_its_cause(root, kept, said):
     path = write(root / "b.db", (root / "a.db").read_bytes()[kept])
     with pytest.raises(Unreadable, match=said):
         Database(str(path)).rows("SELECT n FROM t")
+
+
+def test_a_busy_database_is_waited_for_once_and_not_for_each_run(root, monkeypatch):
+    subprocess.run([sys.executable, "-c", DYING, path := made(root)], check=True)
+    pauses = []
+    clock = SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append, time=time.time)
+    monkeypatch.setattr(sqlite, "time", clock)
+    for _ in range(20):
+        with pytest.raises(Busy):
+            Database(path).rows("SELECT n FROM t")
+    assert sqlite.PATIENCE < sum(pauses) < 2 * sqlite.PATIENCE

@@ -8,7 +8,7 @@ import pytest
 
 from collectord.runs.states import judge
 from collectord.system import sqlite
-from tests.support import HOUR, append, set_age, values, verdicts, weights, write
+from tests.support import HOUR, append, cli, collect, entries, set_age, values, verdicts, weights, write
 from tests.trackers.stores import MlflowDatabase, MlflowFiles, Passes
 
 
@@ -226,3 +226,22 @@ def test_an_output_a_folder_and_a_record_are_one_run(root, store, count):
         reading = passes.reading(name)
         assert (values(entry, "metrics.val_acc"), reading.job) == ({2: n / 10}, f"410{n}")
         assert (reading.ending.cause, reading.best.checkpoint) == ("gpu_oom", f"{name}/step_2.safetensors")
+
+
+@pytest.mark.parametrize("has_another_run", [False, True])
+def test_a_damaged_database_is_named_and_takes_no_run_out_of_the_sweep(root, has_another_run):
+    if has_another_run:
+        write(root / "c/train.log", "epoch 1 loss 0.5\nepoch 2 loss 0.4\n")
+    store = MlflowDatabase(root)
+    for name in "ab":
+        store.start(name, {"lr": 0.5})
+        store.log(name, *losses(2))
+    before, sound = collect(root), (root / "mlflow.db").read_bytes()
+    write(root / "mlflow.db", "no database " * 99)
+    said = cli("collect", root, status=None)
+    assert "file is not a database" in said.stderr
+    assert {name: entry["metrics"] for name, entry in entries(root).items()} == {
+        n: e["metrics"] for n, e in before.items()
+    }
+    write(root / "mlflow.db", sound)
+    assert collect(root) == before

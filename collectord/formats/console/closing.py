@@ -12,7 +12,8 @@ from collectord.formats.console.clauses import wording
 from collectord.formats.console.end_lines import HINTS, Weight, end_rule, heading_of, is_bare_end, is_early_stop
 from collectord.formats.console.fractions import note_lone_fraction
 from collectord.formats.console.plan_lines import note_plans
-from collectord.formats.console.stop_lines import goes_on, is_script, stop_cue, tells_of_stop
+from collectord.formats.console.rounds import goes_on
+from collectord.formats.console.stop_lines import is_script, stop_cue, tells_of_stop
 from collectord.series.names import is_held_out, is_loss, is_measurement
 from collectord.series.records import ParserState, Recorder, Records, Table
 from collectord.series.scans import is_finite
@@ -38,10 +39,6 @@ _END_HINT = _any_of(
 # A line that gives a row may announce the end too, if it has one of these.
 # Most lack their first letter, which may be a capital.
 END_SIGNS = ("inished", "omplete", "raining done", "nd of training", "arly stop", "arly Stop", "ping early", "Final ")
-_MORE = re.compile(
-    r"(?i)\b(?:(?:stage|phase)[ _]?[2-9]|fine.?tuning|unfreez|(?:more|additional|another) (?:\d+ )?epochs)"
-    r"(?!.*(?:finish|complete|done))"
-)
 _MAX_LINES = 24
 # After this many more lines, whatever they say, the script has gone on to something else.
 _MAX_AFTER = 60
@@ -106,11 +103,6 @@ class ClosingLine(NamedTuple):
     def is_early_stop(self) -> bool:
         """Whether it says that training stops early, in a log that has not said so before and gone on."""
         return self.is_final and is_early_stop(self.text) and not self.is_routine
-
-    @property
-    def names_more(self) -> bool:
-        """Whether it so much as mentions a later stage or more epochs."""
-        return bool(_MORE.search(self.text))
 
     @property
     def is_going_on(self) -> bool:

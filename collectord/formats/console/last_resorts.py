@@ -1,15 +1,16 @@
 """Which of the unsure rows stay, once the whole log shows what better ones it has."""
 
-from itertools import pairwise, product
+from itertools import pairwise
 from typing import ClassVar
 
 from msgspec.structs import replace
 
 from collectord.formats.console import unsure
-from collectord.formats.console.places import BORROWED_STEP, PlacingState
+from collectord.formats.console.first_evaluation import join_first_evaluations
+from collectord.formats.console.places import PlacingState
 from collectord.formats.console.running import running_means
-from collectord.formats.console.unsure import UnsureRows, plain_name
-from collectord.series.columns import Cells, stacked
+from collectord.formats.console.unsure import UnsureRows, phase_of_column, plain_name
+from collectord.series.columns import Cells
 from collectord.series.names import (
     DEFAULT_STREAM,
     is_bookkeeping,
@@ -22,7 +23,7 @@ from collectord.series.names import (
 from collectord.series.points import Points
 from collectord.series.records import ParserState, Records, Row, Table
 from collectord.series.scans import count_of, first_floats, is_finite, is_rising
-from collectord.series.streams import AFTER_STEP, Stream
+from collectord.series.streams import Stream
 
 # The streams of a progress bar: a row for each step of its first pass, and a row for each pass.
 BAR_STEPS, BAR_PASSES = "bar_steps", "bar"
@@ -36,8 +37,6 @@ NAMELESS = "nameless_"
 # The stream of the new best values that lines announce without a position.
 IMPROVEMENTS = "improvements"
 
-# No column of a log has this name.
-_ORDER = "\0"
 MAX_IN_CONFIG = 20
 _FEW_ROWS = 3
 # Fewer match a count by chance, and the output of more would not have fitted a buffer.
@@ -58,10 +57,6 @@ def as_results(label: str | None, values: Row) -> Row:
     return {name if "test" in words(name) else f"{label}_{name}": value for name, value in values.items()}
 
 
-def _phase_of(stream: str, column: str) -> str:
-    return next((phase for phase in ("val", "test") if phase in words(f"{stream}.{column}")), "train")
-
-
 def with_last_resorts(records: Records) -> Records:
     """An unsure column stays only if no sure one measures the same thing in the same phase."""
     if UnsureRows.key not in records.memo:
@@ -73,7 +68,7 @@ def with_last_resorts(records: Records) -> Records:
     series = {name: t for name, t in tables.items() if t.order[0] < last_spare or _has_moved(t)}
     covered = _covered(series)
     beyond_batches = _covered({name: t for name, t in series.items() if not _is_of_batches(name, t)})
-    kept = _join_first_evaluation(tables, spare) + _join_first_unsure(spare)
+    kept = join_first_evaluations(tables, spare)
     first_row = min((table.order[0] for table in tables.values()), default=0)
     # A few lines before the training are of its config.
     spare = {name: t for name, t in spare.items() if t.order[-1] > first_row or len(t.order) > MAX_IN_CONFIG}
@@ -124,7 +119,7 @@ def _covered(tables: Tables) -> dict[str, set[str]]:
     covered: dict[str, set[str]] = {}
     for name, table in tables.items():
         for column in filter(is_measurement, table.columns):
-            phase = _phase_of(name, column)
+            phase = phase_of_column(name, column)
             for same in ("val", "test") if phase == "test" else (phase,):
                 covered.setdefault(same, set()).update(measures_in(column))
     return covered
@@ -188,7 +183,7 @@ def _has_moved(table: Table) -> bool:
 
 def _is_covered(name: str, column: str, covered: dict[str, set[str]]) -> bool:
     """A bar's values may be those of one batch, so any sure measure of their phase is better."""
-    measures = covered.get(_phase_of(name, column))
+    measures = covered.get(phase_of_column(name, column))
     return measures is not None and (name in (BAR_STEPS, BAR_PASSES) or not measures.isdisjoint(measures_in(column)))
 
 
@@ -261,42 +256,3 @@ def free_name(name: str, table: Table, taken: Tables) -> str:
     while name in taken:
         name = f"{name}_{table.axis.column}"
     return name
-
-
-def _join_first_evaluation(tables: Tables, spare: Tables) -> list[str]:
-    """An evaluation before the first step goes at 0, unless the log takes up an earlier one. Returns its streams."""
-    steps = next((table for table in tables.values() if table.axis.unit == "step"), None)
-    first, second = [*steps.columns[steps.axis.column][:2], 0][:2] if steps else (0, 0)
-    if steps is None or (first > 1 and 2 * first > second):
-        return []
-    joined = []
-    for name, early in spare.items():
-        if early.axis != unsure.BY_ROW or len(early.order) > 1 or early.order[0] > steps.order[0]:
-            continue
-        row = {column: values for column, values in early.columns.items() if column != "row"}
-        for later_name, later in tables.items():
-            is_alike = all(c in later.columns and _phase_of(later_name, c) == _phase_of(name, c) for c in row)
-            if later.axis == BORROWED_STEP and is_alike:
-                parts = {AFTER_STEP: [0], **row, _ORDER: early.order}, {**later.columns, _ORDER: later.order}
-                columns = stacked(zip(parts, (1, len(later.order)), strict=True))
-                tables[later_name] = Table(later.axis, columns, columns.pop(_ORDER))
-                joined.append(name)
-    return joined
-
-
-def _join_first_unsure(spare: Tables) -> list[str]:
-    """The same among the last resorts, where no epoch or step had been named yet."""
-    joined = []
-    for (name, early), axis in product(spare.items(), (unsure.PAST_STEP, unsure.IN_EPOCH)):
-        later = spare.get(later_name := unsure.stream_name(plain_name(name), axis))
-        if not later or early.axis != unsure.BY_ROW or early.columns["row"][-1] > 1 or name in joined:
-            continue
-        at = later.columns["epoch"][0] - 1 if axis is unsure.IN_EPOCH else 0
-        is_alike = early.columns.keys() - later.columns.keys() == {"row"} and is_held_out(plain_name(name))
-        if is_alike and early.order[-1] < later.order[0] and at in (0, 1):
-            first = {column: cells for column, cells in early.columns.items() if column != "row"}
-            first |= {axis.column: [at] * len(early.order), _ORDER: early.order}
-            columns = stacked([(first, len(early.order)), ({**later.columns, _ORDER: later.order}, len(later.order))])
-            spare[later_name] = Table(later.axis, columns, columns.pop(_ORDER))
-            joined.append(name)
-    return joined

@@ -1,4 +1,7 @@
-"""The folds, stages and other rounds of a job. Where one follows, the end of an epoch counter is not the job's."""
+"""Signs that more training follows: another fold, stage or round. The end of an epoch counter is then not the job's.
+
+A line that `goes_on` refutes an end. One that only `names_more`, like `has_round_left`, asks for a second sign of it.
+"""
 
 import re
 from collections.abc import Mapping
@@ -6,6 +9,8 @@ from typing import Any, ClassVar
 
 from msgspec import field
 
+from collectord.formats.console.end_lines import heading_of
+from collectord.formats.console.stop_lines import words_of
 from collectord.series.names import word_set, words
 from collectord.series.records import ParserState, Recorder, Records
 
@@ -20,6 +25,17 @@ _COUNTING = frozenset({"n", "k", "num", "nb", "number", "total", "max", "of"})
 # With one of these, a number of epochs is of a training that follows the planned one.
 _LATER = word_set(
     "finetune finetuning fine ft tune tuning cooldown unfreeze unfrozen extra additional retrain post second"
+)
+_STARTS = word_set("start starting begin beginning")
+_SEQUELS = word_set("stage phase fold round")
+
+# `Stage 2: fine-tuning`, unless it tells how that went.
+_NEXT_PART = re.compile(r"(?i)(?<![a-z] )\b(?:stage|phase) ?(?:[2-9]|ii+)\b")
+_OF_A_PAST_PART = word_set("finished complete completed done ended best result results summary saved took time")
+
+_MORE = re.compile(
+    r"(?i)\b(?:(?:stage|phase)[ _]?[2-9]|fine.?tuning|unfreez|(?:more|additional|another) (?:\d+ )?epochs)"
+    r"(?!.*(?:finish|complete|done))"
 )
 
 
@@ -55,3 +71,21 @@ def has_round_left(records: Records, params: Mapping[str, Any]) -> bool:
 def _counts(key: str, word: str) -> bool:
     found = words(key.rpartition(".")[2])
     return found - _COUNTING == {f"{word}s"} or (found - _COUNTING == {word} and len(found) > 1)
+
+
+def goes_on(line: str) -> bool:
+    """Whether it announces a resume, a training or a further stage."""
+    words = words_of(line.replace("-", ""))
+    for at, word in enumerate(words):
+        following = next((other for other in words[at + 1 : at + 3] if other != "the"), "")
+        if word in ("resumed", "resuming") and not following.startswith("data"):
+            return True
+        if word in _STARTS and (following in _SEQUELS or following.endswith(("training", "tuning"))):
+            return True
+    is_next = _NEXT_PART.search(line) and _OF_A_PAST_PART.isdisjoint(words)
+    return bool(is_next) or heading_of(line) in _SEQUELS or "wandb tracking run" in " ".join(words)
+
+
+def names_more(line: str) -> bool:
+    """Whether it so much as mentions a later stage or more epochs."""
+    return bool(_MORE.search(line))

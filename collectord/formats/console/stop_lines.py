@@ -1,11 +1,8 @@
-"""What a line of free text says against a run's being over: that it was stopped from outside, or that it goes on."""
+"""Whether a line of free text says that a run was stopped from outside."""
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
-
-from collectord.formats.console.end_lines import heading_of
-from collectord.series.names import word_set
 
 
 class Cue(NamedTuple):
@@ -44,12 +41,6 @@ _HAPPENED = _phrases(
     "approach, sav, caught"
 )
 _ARRANGED = _phrases("handler, regist, install, enabled, will be, press, to interrupt")
-_STARTS = word_set("start starting begin beginning")
-_SEQUELS = word_set("stage phase fold round")
-
-# `Stage 2: fine-tuning`, unless it tells how that went.
-_NEXT_PART = re.compile(r"(?i)(?<![a-z] )\b(?:stage|phase) ?(?:[2-9]|ii+)\b")
-_OF_A_PAST_PART = word_set("finished complete completed done ended best result results summary saved took time")
 
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _WORD = re.compile(r"[a-z]+")
@@ -59,12 +50,13 @@ _SCRIPT = re.compile(r"\s*(?:#[A-Z$! ]|\++ |echo |trap )")
 
 
 @lru_cache(maxsize=256)
-def _words(line: str) -> tuple[str, ...]:
+def words_of(line: str) -> tuple[str, ...]:
+    """In their order, in small letters."""
     return tuple(_WORD.findall(_CAMEL.sub(" ", line).lower()))
 
 
 def _says(line: str, phrases: tuple[str, ...]) -> bool:
-    text = f" {' '.join(_words(line))}"
+    text = f" {' '.join(words_of(line))}"
     return any(f" {phrase}" in text for phrase in phrases)
 
 
@@ -82,16 +74,3 @@ def tells_of_stop(line: str) -> bool:
 def is_script(line: str) -> bool:
     """Whether it is a line of the job's script, which says what may happen and not what has."""
     return bool(_SCRIPT.match(line))
-
-
-def goes_on(line: str) -> bool:
-    """Whether it announces a resume, a training or a further stage."""
-    words = _words(line.replace("-", ""))
-    for at, word in enumerate(words):
-        following = next((other for other in words[at + 1 : at + 3] if other != "the"), "")
-        if word in ("resumed", "resuming") and not following.startswith("data"):
-            return True
-        if word in _STARTS and (following in _SEQUELS or following.endswith(("training", "tuning"))):
-            return True
-    is_next = _NEXT_PART.search(line) and _OF_A_PAST_PART.isdisjoint(words)
-    return bool(is_next) or heading_of(line) in _SEQUELS or _says(line, ("wandb tracking run",))

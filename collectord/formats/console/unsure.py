@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from msgspec import field
 
-from collectord.series.names import is_described
+from collectord.series.names import is_described, words
 from collectord.series.records import ParserState, Recorder, Row, RowPosition
 from collectord.series.streams import AFTER_STEP, Axis, Position, unit_of
 
@@ -87,6 +87,11 @@ def stream_name(stream: str, axis: Axis) -> str:
 def plain_name(stream: str) -> str:
     """The name that was given to `add_unsure`."""
     return stream.removeprefix(PREFIX).partition(":")[0]
+
+
+def phase_of_column(stream: str, column: str) -> str:
+    """Whatever is not said to be held out counts as the training's."""
+    return next((phase for phase in ("val", "test") if phase in words(f"{stream}.{column}")), "train")
 
 
 def has_only(recorder: Recorder, stream: str) -> bool:
