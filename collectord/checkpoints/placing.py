@@ -9,6 +9,7 @@ from collectord.checkpoints.layouts.layout import SaveLabel
 from collectord.checkpoints.log import LoggedSeries, agrees
 from collectord.config.settings import LayoutSettings
 from collectord.retention.saves import Save, by_series
+from collectord.runs.progress import counts_from_zero
 from collectord.runs.run import Progress
 from collectord.series.columns import part_of
 from collectord.series.metrics import Metric
@@ -178,7 +179,9 @@ def _epoch_offset(series: Sequence[Save], numbers: list[Position], unit: str, co
     evaluations, newest = _evaluations(unit, context), numbers[-1]
     last_evaluation = evaluations[-1] if evaluations else last
     if (aligned := _aligned(numbers, evaluations)) is not None:
-        return aligned
+        # No script counts the names of its saves from -1 or from 2. Two rhythms may be one apart all the same.
+        start = 0 if counts_from_zero(log.streams, unit) else first
+        return None if unit == "epoch" and start in (0, 1) and start - aligned not in (0, 1) else aligned
     if first == 1 and numbers[0] > 0 and progress.unit == unit and newest == progress.total:
         return 0
     # By how many epochs the log's last write follows the newest save.

@@ -18,6 +18,7 @@ from collectord.series.tracked import CALLS
 _MTIME_SLACK = 2.0
 _UNPLACED = "its number is not known to match a position in the log"
 OFFSET_SETTING = '[sweep.layout] checkpoint_unit = "epoch" (or "step") and checkpoint_offset'
+REGEX_SETTING = "[sweep.layout] regex, if the metric's lines name their epoch or step"
 _CALLS_SETTING = '[sweep.layout] checkpoint_unit = "call" and checkpoint_offset, if its number counts the calls too'
 _NONE_DUE = ScoreClaim(True, "it lies between evaluations")
 _ABANDONED = ScoreClaim(True, "it was left by an abandoned attempt")
@@ -36,6 +37,8 @@ class Curve(NamedTuple):
     # Why no position in it can be given to a save, and the setting that would mend that.
     doubt: str | None = None
     setting: str = ""
+    # Whether its own positions are in doubt, so that no offset would help.
+    is_inferred: bool = False
 
 
 def score(saves: list[Save], labels: Mapping[str, SaveLabel], curve: Curve) -> None:
@@ -76,7 +79,7 @@ def _without_position(label: SaveLabel | None, curve: Curve) -> ScoreClaim:
         return ScoreClaim(False, "the tracker's rows name no step or epoch", _CALLS_SETTING)
     if label and label.doubt:
         return ScoreClaim(False, label.doubt)
-    if curve.doubt and not (label and label.is_unplaced):
+    if curve.doubt and (curve.is_inferred or not (label and label.is_unplaced)):
         return ScoreClaim(False, curve.doubt, curve.setting)
     return ScoreClaim(False, _UNPLACED, OFFSET_SETTING if label else "")
 

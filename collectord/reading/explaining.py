@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from collectord.checkpoints.names import is_checkpoint_file, numbers_in
 from collectord.checkpoints.search import MEDIA
 from collectord.formats.console.reader import console
 from collectord.formats.console.unread import UnreadLines, unread_lines
@@ -20,6 +21,8 @@ from collectord.trackers import all_trackers, tracker_of
 _MAX_DEPTH = 3
 _MAX_FOLDERS = 200
 _MAX_OPENED = 100
+# A zip file, and a pickle.
+_OF_TORCH = (b"PK\3\4", b"\x80\2")
 _HEAD = 1 << 15
 _CODE = re.compile(r"\.(?:py|pyc|ipynb|sh|sbatch|slurm|md|rst|html|pdf|svg|gif|lock)$")
 
@@ -41,6 +44,8 @@ class PassedFile(NamedTuple):
     reason: str
     # Whether it would give rows if `logs` named it.
     has_rows: bool = False
+    # Whether it may be a checkpoint that `checkpoints` could name.
+    may_be_save: bool = False
 
 
 class Files(NamedTuple):
@@ -90,6 +95,8 @@ def _passed(disk: Disk, path: str) -> PassedFile:
     if tracker := tracker_of(path):
         return PassedFile(path, f"it is {tracker.name}'s, in a folder that is not taken for a part of this run")
     head = sniff(disk, path, _HEAD)
+    if b"\0" in head and numbers_in(_name(path)) and (is_checkpoint_file(_name(path)) or head.startswith(_OF_TORCH)):
+        return PassedFile(path, "it may be a checkpoint, but is not looked for there or by that name", may_be_save=True)
     if not head or b"\0" in head:
         return PassedFile(path, "it is not text, and no checkpoint that is known" if head else "it is empty")
     format = table() if path.endswith((".csv", ".tsv")) else console(rules=dict_rules())

@@ -77,7 +77,10 @@ def _score(
                 if not run.assembly.labels or sources.is_in_order()
                 else "its logs may be of several trainings",
             )
-            if not curve.doubt and (doubt := _why_one_off(metric, run, sources)):
+            if metric.unit != stated.AXIS.unit and run.log.streams[metric.stream].axis.is_last_resort:
+                doubt: str | None = "the metric's position is only inferred from the lines around it"
+                curve = curve._replace(doubt=doubt, setting=scores.REGEX_SETTING, is_inferred=True)
+            elif not curve.doubt and (doubt := _why_one_off(metric, run, sources)):
                 curve = curve._replace(doubt=doubt, setting=scores.OFFSET_SETTING)
         scores.score(report.saves, run.assembly.labels, curve)
         if metric and curve.restarts:
@@ -111,8 +114,6 @@ def _doubt_other_logs_rows(run: RunFolder, sources: Sources, report: TrainerRepo
 def _why_unscored(metric: Metric, points: Points, run: RunFolder, checkpoint_unit: str | None) -> str | None:
     if checkpoint_unit and metric.unit != checkpoint_unit:
         return f"it is numbered by {checkpoint_unit}, and the metric by {metric.unit}"
-    if metric.unit != stated.AXIS.unit and run.log.streams[metric.stream].axis.is_last_resort:
-        return "the metric's position is only inferred from the lines around it"
     if metric.unit == stated.AXIS.unit or run.log.streams[metric.stream].axis.column != AFTER_STEP:
         return None
     # Evaluations that fall between the logged rows would come at uneven distances from the start.

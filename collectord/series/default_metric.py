@@ -34,8 +34,8 @@ from collectord.series.names import (
 )
 from collectord.series.records import MAX_COLUMNS
 from collectord.series.research_fields import FieldName, ranked_by_field
-from collectord.series.streams import Streams, unit_of
-from collectord.series.sureness import further_words, is_penalty, is_sure, plainness
+from collectord.series.streams import Position, Streams, unit_of
+from collectord.series.sureness import further_words, is_penalty, is_sure, plainness, scripts_rival
 
 DefaultBasis = Literal[FieldName, "held out", "announced", "training", "one batch", "hint", "only series"]
 # Scripts seldom compute these on their training data.
@@ -46,10 +46,12 @@ _PHASES = word_set("val valid validation eval dev test")
 class Remarks(NamedTuple):
     """What a log says of its columns beside their names."""
 
-    # The measure whose best values the script tells of.
-    announced: str = ""
+    # The measures whose best values the script tells of.
+    announced: tuple[str, ...] = ()
     # By column, a word before its values that is not in its name.
     qualifiers: Mapping[str, str] = {}
+    # By unit, where it last said that its model was the best.
+    best_at: Mapping[str, Position] = {}
 
 
 NO_REMARKS = Remarks()
@@ -62,6 +64,8 @@ class Default(NamedTuple):
     basis: DefaultBasis
     # Whether checkpoints may be removed by it.
     is_sure: bool
+    # A column that the script seems to choose its best model by, if that is another.
+    rival: Column | None = None
 
     @property
     def is_of_a_field(self) -> bool:
@@ -92,13 +96,19 @@ def default_metric(streams: Streams, columns: Sequence[Column], remarks: Remarks
     candidates = candidates_among(streams, measured)
     by_field = ranked_by_field(streams, columns, candidates)
     chosen = Default(*by_field, False) if by_field else _in_general(streams, candidates)
-    announced = remarks.announced or next(
-        (name for _, name in columns if "best" in terms(name) and measures_in(name)), ""
-    )
-    if chosen.basis in ("training", "one batch") and announced:
-        told = [pair for pair in candidates if measures_in(pair[1]) == measures_in(announced)]
-        if told and measures_in(chosen.column[1]) != measures_in(announced):
-            return Default(_in_general(streams, told).column, "announced", False)
+    records = (*remarks.announced, *(name for _, name in columns if "best" in terms(name) and measures_in(name)))
+    announced = {measures_in(name) for name in records}
+    if announced and measures_in(".".join(chosen.column)) not in announced:
+        told = [pair for pair in candidates if measures_in(pair[1]) in announced]
+        phase = phase_of(".".join(chosen.column))
+        # What is told of a test may only be the result of the model that is best by the validation.
+        as_held_out = [pair for pair in told if not phase or phase_of(".".join(pair)) in ("val", phase)]
+        if as_held_out and not chosen.is_of_a_field:
+            return Default(_in_general(streams, as_held_out).column, "announced", False)
+        if told:
+            return chosen
+    if rival := scripts_rival(streams, columns, chosen.column, remarks.best_at):
+        return chosen._replace(rival=rival)
     qualifier = remarks.qualifiers.get(chosen.column[1], "")
     return chosen._replace(is_sure=is_sure(streams, columns, chosen.column, qualifier))
 

@@ -77,9 +77,14 @@ class Metric(Struct, frozen=True, array_like=True):
         return phase_of(self.name) if self.basis == "setting" else _sense(self.name), self.goal
 
     @property
+    def is_of_a_field(self) -> bool:
+        """Whether it was chosen as what the run's field ranks by."""
+        return self.basis in get_args(FieldName)
+
+    @property
     def shows_divergence(self) -> bool:
         """Whether its NaN means that training has failed. A field's measure is NaN where there was nothing to score."""
-        return not self.guess or self.basis not in (*get_args(FieldName), "hint", "only series")
+        return not self.guess or not (self.is_of_a_field or self.basis in ("hint", "only series"))
 
     @property
     def warning(self) -> str | None:
@@ -143,6 +148,8 @@ def choose_metric(
     if not wanted and not own and (default := default_metric(streams, numeric_columns(streams), remarks)):
         columns, basis = [default.column], default.basis
         guess = None if default.is_sure else f"{'.'.join(default.column)} is only a guess at the metric; set `metric`"
+        if default.rival:
+            guess = f"the script's own best model is the best by {'.'.join(default.rival)}; set `metric`"
     if len(columns) != 1:
         return None
     stream, column = columns[0]

@@ -1,7 +1,7 @@
 """Whether a default metric is so plainly the run's score that checkpoints may be removed by it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from collectord.series.candidates import (
     AVERAGED,
@@ -28,7 +28,7 @@ from collectord.series.names import (
     words,
 )
 from collectord.series.scans import first_floats, is_finite, last_finite_row
-from collectord.series.streams import Streams
+from collectord.series.streams import Position, Streams
 
 # These terms of a loss may rise as a model gets better, and so may its adversary's.
 _PENALTIES = word_set(
@@ -58,6 +58,21 @@ def is_sure(streams: Streams, columns: Sequence[Column], pair: Column, qualifier
     own = plainness(streams, pair)
     rivals = (other for other in others if is_common_measurement(".".join(other)) and not is_gleaned(streams, other))
     return all(own < plainness(streams, other) for other in rivals)
+
+
+def scripts_rival(
+    streams: Streams, columns: Sequence[Column], pair: Column, best_at: Mapping[str, Position]
+) -> Column | None:
+    """A held-out measure that is best where the script found its best model, if this one is not."""
+
+    def peaks_there(column: Column) -> bool:
+        stream, goal = streams[column[0]], goal_of(column[1])
+        at, points = best_at.get(stream.axis.unit), stream.points(column[1])
+        best = points.best(goal) if goal and at is not None else None
+        return best is not None and at is not None and best[0] == at
+
+    rivals = (other for other in columns if other != pair and is_held_out(".".join(other)))
+    return next(filter(peaks_there, rivals), None) if best_at and not peaks_there(pair) else None
 
 
 def plainness(streams: Streams, pair: Column) -> tuple[bool, ...]:

@@ -1,16 +1,22 @@
 """The lines of settings that would close the gaps in a run's reading."""
 
+import glob
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import orjson
 
+from collectord.checkpoints.names import numbers_in
+from collectord.checkpoints.scores import REGEX_SETTING
+from collectord.checkpoints.words import UNITS
 from collectord.documents.values import NUMBER
 from collectord.reading.explaining import Files
+from collectord.retention.claims import over
 from collectord.retention.saves import Save
 from collectord.runs.run import Run, RunRef
-from collectord.series.names import goal_of, is_measurement
+from collectord.series.names import goal_of, is_measurement, phase_of
 from collectord.text.printable import encodable
 from collectord.text.secrets import masked
 from collectord.text.units import format_position
@@ -18,6 +24,9 @@ from collectord.text.units import format_position
 _NUMBER = re.compile(rf"(?<![\w.@])(?:{NUMBER})")
 _NAME = re.compile(r"[A-Za-z][\w@/-]*(?=\W*$)")
 _CLOCK = re.compile(r"\d+[-/:]\d+[-/:]\d+(?:[.,]\d+)?")
+# The last number in a file's name.
+_COUNTER = re.compile(r"\d+(?=[^\d/]*$)")
+_MAX_RIVALS = 4
 
 
 class Mend(NamedTuple):
@@ -35,43 +44,76 @@ def _toml(value: str | list[str]) -> str:
 
 def mends(run: Run, ref: RunRef, files: Files, columns: Sequence[str], saves: Sequence[Save]) -> Iterator[Mend]:
     """Values are filled in where the run's files show them."""
-    yield from _metric(run, columns)
+    yield from _metric(run, columns, has_saves=bool(saves))
     yield from _logs(ref, files, has_metric=bool(run.reading.metric))
     yield from _placing(run, saves)
+    yield from _checkpoints(ref, files, saves)
+    if run.state == "done" and saves and not (claim := over(run)).holds and claim.setting:
+        gap = "its resume point stays until it is known to be over; if your script leaves a file at its end, name it"
+        yield Mend(gap, "sweep.layout", '# done_file = "DONE"')
     progress = run.reading.progress
     if run.reading.has_rows and run.state in ("running", "stalled") and not run.reading.has_own_sign:
-        if progress.total is None:
-            total = max(int(progress.done), 1)
-            yield Mend(
-                f"no plan was found; put the number of {progress.unit}s here", "sweep.layout", f"total = {total}"
-            )
+        if progress.total is None and progress.unit != "row":
+            # With the length so far as its plan, a killed run would give up its resume point.
+            setting = f"{'# ' * bool(saves)}total = {max(int(progress.done), 1)}"
+            yield Mend(f"no plan was found; put the number of {progress.unit}s here", "sweep.layout", setting)
         if run.state == "stalled":
             gap = "if it has finished: put here what a line says at the end, and only then"
             yield Mend(gap, "sweep.layout", 'done_text = "Training complete"')
 
 
-def _metric(run: Run, columns: Sequence[str]) -> Iterator[Mend]:
+def _metric(run: Run, columns: Sequence[str], has_saves: bool) -> Iterator[Mend]:
+    """Checkpoints go by it. A training loss would keep the most overfitted, so it is then left as a comment."""
     metric = run.reading.metric
-    if columns and (metric is None or metric.guess):
-        name = metric.name if metric else next(filter(is_measurement, columns), columns[-1])
-        yield Mend(
-            "the metric is a guess" if metric else "name the column to rank by", "sweep", f"metric = {_toml(name)}"
-        )
-        if goal_of(name) is None:
-            gap = 'its name does not say which way is better: "min" or "max"'
-            yield Mend(gap, "sweep", f'goal = "{metric.goal if metric else "min"}"')
+    if not columns or (metric and not metric.guess):
+        return
+    name = metric.name if metric else next(filter(is_measurement, columns), columns[-1])
+    gap = "the metric is a guess" if metric else "name the column to rank by"
+    is_risky = has_saves and not phase_of(name) and not (metric and metric.is_of_a_field)
+    if is_risky:
+        gap += ". This one may be of the training data, and the best save by it is then not the best model"
+    elif others := [other for other in columns if other != name and phase_of(other) and is_measurement(other)]:
+        gap += f". Check that your script chooses by this one, and not by {' or '.join(others[:_MAX_RIVALS])}"
+    yield Mend(gap, "sweep", f"{'# ' * is_risky}metric = {_toml(name)}")
+    if goal_of(name) is None:
+        gap = 'its name does not say which way is better: "min" or "max"'
+        yield Mend(gap, "sweep", f'{"# " * is_risky}goal = "{metric.goal if metric else "min"}"')
 
 
 def _placing(run: Run, saves: Sequence[Save]) -> Iterator[Mend]:
     """A wrong offset would give up the best checkpoint, so it is left as a comment."""
-    metric, progress = run.reading.metric, run.reading.progress
-    numbered = [save for save in saves if save.role == "numbered"]
-    if metric and any("checkpoint_offset" in save.score.setting for save in numbered):
-        newest = max(numbered, key=lambda save: save.number)
-        offset = 1 if min(save.number for save in numbered) == 0 and newest.number + 1 == progress.done else 0
-        gap = f"if {newest.name} was saved at the log's {metric.unit} {format_position(newest.number + offset)}"
-        setting = f"# checkpoint_unit = {_toml(metric.unit)}\n# checkpoint_offset = {offset}"
-        yield Mend(f"{gap}, and only then, take the # off both lines", "sweep.layout", setting)
+    reading, numbered = run.reading, [save for save in saves if save.role == "numbered"]
+    if any(save.score.setting == REGEX_SETTING for save in numbered):
+        gap = "no save is scored by a position that is only inferred. If the metric's lines name theirs, describe them"
+        yield Mend(gap, "sweep.layout", r"# regex = '(?P<step>\d+) loss=(?P<val_loss>\S+)'")
+    if not reading.metric or not any("checkpoint_offset" in save.score.setting for save in numbered):
+        return
+    newest = max(numbered, key=lambda save: save.number)
+    said = (UNITS.get(number.label) for number in numbers_in(newest.name) if number.meaning == "counter")
+    unit = next(filter(None, said), reading.metric.unit)
+    offset = 1 if min(save.number for save in numbered) == 0 and newest.number + 1 == reading.progress.done else 0
+    if (
+        unit == reading.metric.unit == "epoch"
+        and reading.progress.done == newest.number == (reading.latest_at or 0) + 1
+    ):
+        offset = -1
+    # A run's console may count from 1, and its table from 0.
+    where = f"{unit} {format_position(newest.number + offset)} of {(reading.log_file or 'the log').rpartition('/')[2]}"
+    setting = f"# checkpoint_unit = {_toml(unit)}\n# checkpoint_offset = {offset}"
+    yield Mend(
+        f"if {newest.name} was saved at {where}, and only then, take the # off both lines", "sweep.layout", setting
+    )
+
+
+def _checkpoints(ref: RunRef, files: Files, saves: Sequence[Save]) -> Iterator[Mend]:
+    """Naming them is the user's word that they are versions of one model, so it is left as a comment."""
+    paths = [file.path for file in files.passed if file.may_be_save]
+    paths += [part.path for save in saves if "checkpoints" in save.series.setting for part in save.parts[:1]]
+    inside = f"{ref.folder}/" if ref.folder else ""
+    patterns = Counter(_COUNTER.sub("*", glob.escape(path.removeprefix(inside)), 1) for path in paths)
+    if series := [pattern for pattern, count in patterns.most_common(_MAX_RIVALS) if count > 1]:
+        gap = "if these are the checkpoints, and each * counts epochs or steps, take the # off"
+        yield Mend(gap, "sweep.layout", f"# checkpoints = {_toml(series)}")
 
 
 def _logs(ref: RunRef, files: Files, has_metric: bool) -> Iterator[Mend]:

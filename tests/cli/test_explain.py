@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from collectord.views.mending import pattern_for
-from tests.support import HOUR, cli, configure, entries, values, write
+from tests.support import HOUR, cli, configure, entries, values, weights, write, write_training
 
 ROWS = "".join(f"epoch={epoch} val_loss={loss}\n" for epoch, loss in ((1, 0.9), (2, 0.4)))
 
@@ -57,6 +57,32 @@ def test_its_settings_name_a_metric_that_is_not_known(root):
 )
 def test_a_suggested_pattern_reads_its_own_line(line, expected):
     assert re.search(pattern_for(line), line).groupdict() == expected
+
+
+def advice(root):
+    return [mend["setting"] for mend in explained(root)["settings"]]
+
+
+def test_settings_that_could_cost_a_checkpoint_are_only_comments(root):
+    write_training(root / "a", "".join(f"epoch {n} loss 0.{9 - n}\n" for n in range(1, 6)))
+    assert advice(root) == ['# metric = "metrics.loss"', "# total = 5"]
+
+
+def test_an_offset_is_told_in_the_count_of_the_file_that_has_the_rows(root):
+    write(root / "a/metrics.csv", "epoch,loss,val_loss\n" + "".join(f"{n},1.{n},0.{n}\n" for n in range(10)), age=HOUR)
+    for epoch in (5, 10):
+        write(root / f"a/epoch_{epoch}.safetensors", weights(), age=HOUR + 100 * (10 - epoch))
+    (mend,) = (mend for mend in explained(root)["settings"] if "offset" in mend["setting"])
+    assert mend["setting"].endswith("= -1") and "at epoch 9 of metrics.csv" in mend["gap"]
+
+
+def test_it_offers_checkpoints_that_lie_among_the_logs(root):
+    write(root / "a/log/log.txt", "step 500 val_loss 0.9\nstep 1000 val_loss 0.4\n")
+    for step in (500, 1000):
+        write(root / f"a/log/model_{step:05}.safetensors", weights())
+    (setting,) = (setting for setting in advice(root) if "checkpoints" in setting)
+    cli("collect", "--config", configure(root, f"[sweep.layout]\n{setting.lstrip('# ')}\n"))
+    assert entries(root)["a"]["run"]["best"]["checkpoint"].endswith("log/model_01000.safetensors")
 
 
 def test_text_from_a_log_stays_text(root):

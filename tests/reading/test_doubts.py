@@ -56,6 +56,45 @@ def test_a_metric_that_may_not_be_the_validations_whole_value(root, lines, is_su
     assert (read(root, {"train.log": each_epoch(TRAINING + lines)})[1].metric.guess is None) == is_sure
 
 
+@pytest.mark.parametrize(
+    ("lines", "name", "is_sure"),
+    [
+        ("\nSaved best model (AUC: 0.N)", "metrics.val_auc", False),
+        ("\nNew best AUC: 0.N", "metrics.val_auc", False),
+        (" best_auc: 0.N", "metrics.val_auc", False),
+        ("\nBest loss: 1.1", "metrics.val_loss", True),
+        ("\nBest AUC: 0.N\nBest loss: 1.1", "metrics.val_loss", True),
+        (" test_acc: 0.N\nBest test acc: 0.N", "metrics.val_loss", False),
+    ],
+)
+def test_the_measure_that_the_script_keeps_its_best_by(root, lines, name, is_sure):
+    metric = read(root, {"train.log": each_epoch(TRAINING + " val_loss: 1.N val_auc: 0.N" + lines)})[1].metric
+    assert (metric.name, metric.guess is None) == (name, is_sure)
+
+
+@pytest.mark.parametrize(("saved", "is_sure"), [((1,), True), ((1, 2, 3, 4, 5), False), ((1, 2), True)])
+def test_a_best_model_that_is_saved_where_another_measure_peaks(root, saved, is_sure):
+    news = "Saved best model to best.pt\n"
+    log = "".join(f"Epoch {n} val_loss 1.{n} val_acc 0.{n}\n" + news * (n in saved) for n in range(1, 6))
+    metric = read(root, {"train.log": log})[1].metric
+    assert metric.name == "metrics.val_loss"
+    assert metric.guess is None if is_sure else "metrics.val_acc" in metric.guess
+
+
+@pytest.mark.parametrize(("first", "holder"), [(0, None), (1, "epoch_19.safetensors")])
+def test_saves_just_before_the_validations_are_theirs_only_if_the_log_counts_from_one(root, first, holder):
+    for epoch in (9, 19, 29):
+        write(root / f"epoch_{epoch}.safetensors", weights(), age=100 * (35 - epoch))
+    rows = (f"Epoch {n} loss 4.{n}" + f" val_loss {abs(n - 20)}.5" * (n % 10 == 0) + "\n" for n in range(first, 35))
+    write(root / "train.log", "".join(rows), age=100)
+    assert judged(root, {}).reading.best.checkpoint == holder
+
+
+def test_a_phases_line_that_opens_with_a_name_for_a_loss_scores_its_epoch(root):
+    write_training(root, each_epoch("Epoch N\n  Train - CE: 4.N, acc: 1.N\n  Val - CE: 2.N, acc: 0.N"))
+    assert read(root, metric="val.acc")[1].best.checkpoint == "epoch_5.safetensors"
+
+
 def test_two_consoles_that_disagree_leave_a_guess(root):
     files = {"aug.log": each_epoch("Epoch N val_loss 0.N"), "clean.log": each_epoch("Epoch N val_loss 1.N")}
     reading = read(root, files)[1]

@@ -6,13 +6,16 @@ from typing import Any
 
 from collectord.formats.console.sentences import Sentence
 from collectord.formats.console.templates import Template
+from collectord.formats.console.unsure import latest_sure
 from collectord.formats.console.vocabulary import classes_of
 from collectord.series.default_metric import Remarks
-from collectord.series.names import is_held_out, is_measurement, phase_of
+from collectord.series.names import is_held_out, is_measurement, measures_in, phase_of
 from collectord.series.records import Recorder
 
-# The note that names the measure whose best value a line has last announced.
-BEST_OF = "best_of"
+# What begins the note for a measure whose best values a line announces.
+_BEST_OF = "best of "
+# The unit and the position of the last row before the last news of a best model.
+_BEST_AT = "best at"
 # Those that a line such as `Evaluating on the training set` leaves.
 _ON_TRAIN, _ON_VAL = "evaluates_on_train", "evaluates_on_val"
 # What begins the note for a column whose name has left out a word, such as `Teacher` before `val_acc`.
@@ -20,6 +23,7 @@ _QUALIFIER = "qualifier of "
 _MAX_NOTES = 200
 
 _DATA = re.compile(r"(?<![a-z])(?<!training )(?<!trained )(?<!train )on (?:the )?(?:(?P<train>train)|val|dev)")
+_NEW_BEST = re.compile(r"sav(?:e|ing).{0,40}best|best.{0,40}sav(?:e|ing)|new best")
 _EVALUATING = re.compile("eval|test|valid|check|scor|measur|accuracy|performance|metrics|results")
 
 
@@ -47,10 +51,23 @@ def note_data(recorder: Recorder, line: str) -> None:
         recorder.facts.notes[_ON_TRAIN if data["train"] else _ON_VAL] = True
 
 
+def note_best_of(recorder: Recorder, name: str) -> None:
+    """Remember the measure in a line that tells of a best value."""
+    if measures_in(name) and len(recorder.facts.notes) < _MAX_NOTES:
+        recorder.facts.notes[_BEST_OF + name] = True
+
+
+def note_best_model(recorder: Recorder, line: str) -> None:
+    """Remember where the script last found its model to be the best. `line` is in small letters."""
+    if "best" in line and _NEW_BEST.search(line) and "load" not in line and (latest := latest_sure(recorder)):
+        recorder.facts.notes[_BEST_AT] = [latest.axis.unit, latest.at]
+
+
 def remarks_in(notes: Mapping[str, Any]) -> Remarks:
     """What a run's notes mean for the choice of its metric."""
     qualifiers = {key.removeprefix(_QUALIFIER): word for key, word in notes.items() if key.startswith(_QUALIFIER)}
-    return Remarks(notes.get(BEST_OF, ""), qualifiers)
+    announced = tuple(sorted(key.removeprefix(_BEST_OF) for key in notes if key.startswith(_BEST_OF)))
+    return Remarks(announced, qualifiers, dict([notes[_BEST_AT]]) if _BEST_AT in notes else {})
 
 
 def may_be_of_other_data(name: str, notes: Mapping[str, Any]) -> bool:

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from msgspec import Struct, field
 
-from collectord.formats.console.caveats import note_data
+from collectord.formats.console.caveats import note_best_model, note_data
 from collectord.formats.console.clauses import wording
 from collectord.formats.console.end_lines import HINTS, Weight, end_rule, heading_of, is_bare_end, is_early_stop
 from collectord.formats.console.fractions import note_lone_fraction
@@ -119,6 +119,7 @@ def note_closing(recorder: Recorder, line: str) -> None:
     lower, noted = line.lower(), NotedLine(line[:300], recorder.records.count, state.other_lines)
     note_plans(recorder, line)
     note_data(recorder, lower)
+    note_best_model(recorder, lower)
     note_lone_fraction(recorder, line)
     if _STOP_HINT.search(lower) and stop_cue(noted.text):
         state.stops = _with(state.stops, noted)

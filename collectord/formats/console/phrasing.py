@@ -168,8 +168,7 @@ def _announcement(sentence: Sentence) -> Template | None:
     if "SETTINGS" in sentence.announces and len(sentence.fields) > 1:
         return with_values("settings", sentence)
     if sentence.fields and all(name.lower().startswith("best") for name in sentence.names):
-        found = announced(sentence, REASONS["RECORD"])
-        return found if found.kind == "announced" else Template("refused", reason=REASONS["RECORD"])
+        return announced(sentence, REASONS["RECORD"])._replace(reason=REASONS["RECORD"])
     if sentence.announces <= {"SAVING", "RECORD"} and sentence.announces and len(sentence.counts) == 1:
         fields = tuple(field for field in sentence.fields if is_measurement(field.name))
         if fields and unit_of(sentence.counts[0].name) in ("epoch", "step"):

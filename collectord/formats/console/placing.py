@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from collectord.documents.limits import TORN
 from collectord.formats.console.batches import place_batch, place_item, place_last_batch, place_unmarked_batch
-from collectord.formats.console.caveats import BEST_OF, note_qualifiers
+from collectord.formats.console.caveats import note_best_of, note_qualifiers
 from collectord.formats.console.closing import note_closing
 from collectord.formats.console.counters import OUTER_COUNTERS
 from collectord.formats.console.fractions import note_fraction
@@ -271,8 +271,8 @@ def _is_validated(recorder: Recorder) -> bool:
 
 def _refused(recorder: Recorder, line: Line, unless_kept: str | None = None) -> bool:
     template = line.template
-    if template.fields and template.reason and "best" in line.text.lower() and is_measurement(template.first_name):
-        recorder.facts.notes[BEST_OF] = template.first_name
+    if template.fields and template.reason and "best" in line.text.lower():
+        note_best_of(recorder, template.first_name)
     return note_unread(recorder, line, template.reason, unless_kept)
 
 

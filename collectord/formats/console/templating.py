@@ -6,6 +6,7 @@ from collectord.formats.console.patterns import Pattern
 from collectord.formats.console.sentences import Sentence
 from collectord.formats.console.templates import Kind, Template
 from collectord.formats.console.tokens import Tokens
+from collectord.formats.console.vocabulary import classes_of
 from collectord.series.names import is_held_out, is_measurement
 
 REDRAWN = Pattern("START at=FRACTION")
@@ -37,6 +38,8 @@ def announced(sentence: Sentence, reason: str) -> Template:
     is_old = not sentence.lead_tags.isdisjoint(("previous", "initial", "baseline", "from"))
     if first is None or is_old or not (is_measurement(name) and is_held_out(name)):
         return refused(sentence, reason)
+    if "WORD" in (word := sentence.tokens[first.start - 1]).tags and not classes_of(word.text):
+        name = f"{name}[{word.text}]"
     return Template("announced", fields=(first._replace(name=name),), reason=reason)
 
 

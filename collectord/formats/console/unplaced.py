@@ -218,9 +218,16 @@ def as_loose(sentence: Sentence) -> Template | None:
         subject=_subject(lead),
         is_outcome=is_outcome,
         is_mean=is_mean,
-        is_doubtful=not is_plain or is_lone or (bool(sentence.measures) and not is_measurement(sentence.names[0])),
+        is_doubtful=not is_plain or is_lone or (bool(sentence.measures) and not _opens_with_a_score(sentence)),
         is_indented=bool(sentence.tokens[1].gap),
     )
+
+
+def _opens_with_a_score(sentence: Sentence) -> bool:
+    """After a phase, as in `Val - CE: 0.4, acc: 0.8`, a value of an unknown name is one too."""
+    first = sentence.fields[0]
+    is_unknown = sentence.phase and "DECIMAL" in sentence.tokens[first.end - 1].tags and hint_in(first.name)
+    return is_measurement(first.name) or bool(is_unknown)
 
 
 def as_darknet(sentence: Sentence) -> Template | None:
