@@ -224,9 +224,11 @@ def as_loose(sentence: Sentence) -> Template | None:
 
 
 def _opens_with_a_score(sentence: Sentence) -> bool:
-    """After a phase, as in `Val - CE: 0.4, acc: 0.8`, a value of an unknown name is one too."""
+    """After a held-out phase, as in `Val - CE: 0.4, acc: 0.8`, a value of an unknown name is one too."""
     first = sentence.fields[0]
-    is_unknown = sentence.phase and "DECIMAL" in sentence.tokens[first.end - 1].tags and hint_in(first.name)
+    is_unknown = (
+        is_held_out(sentence.phase or "") and "DECIMAL" in sentence.tokens[first.end - 1].tags and hint_in(first.name)
+    )
     return is_measurement(first.name) or bool(is_unknown)
 
 
