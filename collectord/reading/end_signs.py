@@ -206,6 +206,8 @@ def _only_test(evidence: _Evidence) -> str | None:
     reading, streams = evidence.reading, evidence.streams
     if reading.progress.done <= _FEW or (_is_short(reading, streams) and not _has_peaked(reading)):
         return None
+    if all(stream.positions[0] == stream.positions[-1] for stream in streams.values()):
+        return None
     tests = set(_measured(streams, "test"))
     is_result = any(
         records.state(PlacingState).epoch is not None and any("test" in words(name) for name in records.facts.results)

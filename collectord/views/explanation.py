@@ -1,5 +1,6 @@
 """What was understood of a run, what was not, and the settings that would mend each gap."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from collectord.views.status import format_progress
 
 _MAX_LISTED = 12
 _MAX_ALIKE = 3
+_COMMENT_WIDTH = 75
 
 
 class Explanation(NamedTuple):
@@ -115,7 +117,9 @@ def explanation_lines(explanation: Explanation, everything: bool) -> list[Line]:
     for table in dict.fromkeys(sorted(mend.table for mend in explanation.mends)):
         lines.append(line(f"  [{table}]"))
         for mend in (mend for mend in explanation.mends if mend.table == table):
-            lines += [line(f"  # {mend.gap}", "dim"), *(line(f"  {text}") for text in mend.setting.split("\n"))]
+            # Wrapped by the terminal, a comment would lose its mark and could not be pasted.
+            lines += [line(f"  # {text}", "dim") for text in textwrap.wrap(mend.gap, _COMMENT_WIDTH)]
+            lines += [line(f"  {text}") for text in mend.setting.split("\n")]
     return lines
 
 

@@ -566,6 +566,10 @@ def test_a_last_row_whose_fractions_are_full(root, line, last, state):
     assert (run.state, over(run).holds) == (state, False)
 
 
+def test_a_first_row_with_a_test_is_no_closing_test(root):
+    assert judged(root, "epoch 20 val_acc 0.5 test_acc 0.4\n").state == "stalled"
+
+
 def test_a_bar_of_batches_does_not_reach_a_plan_in_steps(root):
     bars = "".join(f"\rEpoch 1:  9%|#   | {n}/500 [00:01<01:00, 1.0it/s, loss=0.{n}]" for n in range(1, 40))
     assert judged(root, "Total training steps: 20\n" + bars + "\n").state == "stalled"
