@@ -70,7 +70,9 @@ def score(saves: list[Save], labels: Mapping[str, SaveLabel], curve: Curve) -> N
             for save in (save for save in series if save.score.holds):
                 save.score = ScoreClaim(False, "no save of its series lies at an evaluation")
     for save in saves if metric.guess else ():
-        save.score = ScoreClaim(False, metric.guess or "", f'[sweep] metric = "{metric.name}"', save.score.value)
+        save.score = ScoreClaim(
+            False, metric.guess or "", f'[sweep] metric = "{metric.rival or metric.name}"', save.score.value
+        )
 
 
 def _without_position(label: SaveLabel | None, curve: Curve) -> ScoreClaim:

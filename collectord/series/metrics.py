@@ -57,6 +57,8 @@ class Metric(Struct, frozen=True, array_like=True):
     # The settings' `goal` is the opposite of the direction that this metric is known to have.
     is_reversed: bool = False
     basis: Basis = "setting"
+    # For a guess, the `STREAM.COLUMN` that the script seems to choose its best model by, if that is another.
+    rival: str | None = None
 
     @property
     def name(self) -> str:
@@ -144,12 +146,12 @@ def choose_metric(
     own_columns = matching_columns(streams, own) if own else []
     columns = matching_columns(streams, wanted) if wanted else own_columns
     basis: Basis = "setting" if wanted else "trainer"
-    guess = None
+    guess = rival = None
     if not wanted and not own and (default := default_metric(streams, numeric_columns(streams), remarks)):
         columns, basis = [default.column], default.basis
         guess = None if default.is_sure else f"{'.'.join(default.column)} is only a guess at the metric; set `metric`"
-        if default.rival:
-            guess = f"the script's own best model is the best by {'.'.join(default.rival)}; set `metric`"
+        if rival := default.rival and ".".join(default.rival):
+            guess = f"the script's own best model is the best by {rival}; set `metric`"
     if len(columns) != 1:
         return None
     stream, column = columns[0]
@@ -162,7 +164,9 @@ def choose_metric(
         is_rising = basis in ("held out", "only series") and _has_risen(streams[stream].points(trend))
         hint = hint_in(column) if basis == "hint" else None
         goal = hint[1] if hint else "max" if "score" in words(column) or is_rising else "min"
-    return Metric(stream, column, streams[stream].axis.unit, goal, guess, known not in (None, goal), basis)
+    return Metric(
+        stream, column, streams[stream].axis.unit, goal, guess, known not in (None, goal), basis, rival or None
+    )
 
 
 def _has_risen(points: Points) -> bool:

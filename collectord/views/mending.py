@@ -67,7 +67,7 @@ def _metric(run: Run, columns: Sequence[str], has_saves: bool) -> Iterator[Mend]
     metric = run.reading.metric
     if not columns or (metric and not metric.guess):
         return
-    name = metric.name if metric else next(filter(is_measurement, columns), columns[-1])
+    name = metric.rival or metric.name if metric else next(filter(is_measurement, columns), columns[-1])
     gap = "the metric is a guess" if metric else "name the column to rank by"
     is_risky = has_saves and not phase_of(name) and not (metric and metric.is_of_a_field)
     if is_risky:

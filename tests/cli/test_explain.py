@@ -68,6 +68,13 @@ def test_settings_that_could_cost_a_checkpoint_are_only_comments(root):
     assert advice(root) == ['# metric = "metrics.loss"', "# total = 5"]
 
 
+def test_it_advises_the_measure_that_the_script_saves_its_best_by(root):
+    write(
+        root / "a/train.log", "".join(f"epoch {n}/3 val_loss 1.{n} val_acc 0.{n}\nNew best model\n" for n in (1, 2, 3))
+    )
+    assert advice(root) == ['metric = "metrics.val_acc"']
+
+
 def test_an_offset_is_told_in_the_count_of_the_file_that_has_the_rows(root):
     write(root / "a/metrics.csv", "epoch,loss,val_loss\n" + "".join(f"{n},1.{n},0.{n}\n" for n in range(10)), age=HOUR)
     for epoch in (5, 10):
