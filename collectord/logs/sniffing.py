@@ -39,6 +39,7 @@ _NOT_A_LOG = re.compile(
     r"|samples?|submission|manifest|annotations?|hyps?|refs?|sweep|changelog|notes?)(?![a-z])",
     re.IGNORECASE,
 )
+_BARE_LOG = re.compile(r"[\w-]{1,100}[_-]log")
 _TEXT = re.compile(r"(.+)\.(csv|tsv|jsonl|ndjson|json|txt)$", re.IGNORECASE)
 
 
@@ -71,7 +72,7 @@ def may_be_log(name: str) -> bool:
     """Whether a text file's name leaves it worth a look for rows."""
     found = _TEXT.match(unrotated(name))
     if found is None or name[0] == ".":
-        return False
+        return bool(_BARE_LOG.fullmatch(name))
     return bool(_LOG_WORD.search(found[1])) or (found[2] != "json" and not _NOT_A_LOG.search(found[1]))
 
 
@@ -84,6 +85,8 @@ def format_of(
     name = unrotated(path.rpartition("/")[2])
     found = _TEXT.match(name)
     kind, is_named = (found[2].lower(), is_in_settings or bool(_LOG_WORD.search(found[1]))) if found else ("log", True)
+    # With no suffix it may as well be a program.
+    is_named = is_named and (is_in_settings or not _BARE_LOG.fullmatch(name))
     is_plain_log = kind in ("log", "txt") and is_named
     head = sniff(disk, path, _FIRST_LINES if is_plain_log else _SNIFF_BYTES)
     start = decoded(head).lstrip()

@@ -43,7 +43,11 @@ _LONE_ERRORS = (
     r"(?i:\b(?:error|exception) (?:occurred )?during (?:the )?training: *[a-z'])",
 )
 # A program never outlives these, though what it had printed before may be flushed after them.
-_FATAL = r"^[\w.-]{1,100}\.py: error: |^\S{0,200}python[\d.]*: (?:can't open file|No module named)"
+_FATAL = (
+    r"^[\w.-]{1,100}\.py: error: |^\S{0,200}python[\d.]*: (?:can't open file|No module named)"
+    # argparse, under any name that the script has given itself.
+    r"|: error: (?:unrecognized arguments|the following arguments are required|argument -)"
+)
 _MOST_FLUSHED = 30
 # protobuf prints the last of these at import, and the program goes on.
 _SURVIVED = r"(?i)retry|retries|skip|ignor|fall(?:ing)? ?back|continu|warn|instead|GetPrototype"

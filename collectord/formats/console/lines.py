@@ -38,8 +38,8 @@ def text_of(chunk: bytes) -> str:
     text = without_escapes(chunk.decode("utf-8", "replace"))
     if "\r" in text:
         text = text.replace("\r", "\n")
-    if "\b" in text or "\ufeff" in text:
-        text = text.replace("\b", "").replace("\ufeff", "")
+    if "\b" in text or not text.isascii():
+        text = text.replace("\b", "").replace("\ufeff", "").replace("\xa0", " ")
     return _RANK.sub("", text) if _RANK.match(text) or _LATER_RANK.search(text) else text
 
 

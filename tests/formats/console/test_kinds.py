@@ -456,6 +456,17 @@ def test_which_text_files_are_logs(root, name, line, is_log):
     assert has_logs(Disk(str(root)).folder("")) == is_log
 
 
+@pytest.mark.parametrize(("line", "streams"), [("Step {} loss=0.5\n", ["metrics"]), ("copied {} files\n", [])])
+def test_a_name_that_ends_in_log_needs_no_suffix_if_it_has_rows(root, line, streams):
+    entry, _ = read(root, {"Terminal_train_log": "".join(map(line.format, range(1, 9)))})
+    assert list(entry["run"]["axes"]) == streams
+
+
+def test_a_header_with_a_space_that_does_not_break(root):
+    entry, _ = read(root, {"train.log": "Epoch | Val\xa0Loss\n1 | 0.5\n2 | 0.4\n"})
+    assert entry["metrics"]["Val Loss"] == [0.5, 0.4]
+
+
 def test_generated_text_does_not_make_a_column_of_each_sentence(root):
     words = ["".join(letters) for letters in itertools.product("bcdfghjklmnpqrst", repeat=3)]
     entry, reading = read(
