@@ -16,6 +16,7 @@ from collectord.logs.signatures import Signatures
 from collectord.runs.error_lines import TRACEBACK
 from collectord.series.names import hint_in, is_loss, is_measurement, terms
 from collectord.series.records import Recorder, Records, Table
+from collectord.series.scans import first_floats
 from collectord.system.disk import Disk, Folder, sniff
 from collectord.text.decoding import decoded
 from collectord.trackers import all_trackers, tracker_of
@@ -172,6 +173,17 @@ def has_rows(folder: Folder, is_log: Callable[[str], bool] = is_surely_log) -> b
         if format and _has_positions(format, sniff(folder.disk, folder / name, _SNIFF_BYTES)):
             return True
     return False
+
+
+def first_values(folder: Folder) -> set[float]:
+    """The first few of each measure in a folder's logs, rounded. They tell one training from another."""
+    found: set[float] = set()
+    for name in sorted(name for name in folder.files if is_surely_log(name) or may_be_log(name))[:8]:
+        if not tracker_of(name) and (format := _guessed_format(folder, name)):
+            for rows in first_records(format, sniff(folder.disk, folder / name, _SNIFF_BYTES)).tables.values():
+                columns = (cells for column, cells in rows.columns.items() if is_measurement(column))
+                found |= {round(value, 3) for cells in columns for value in first_floats(cells, 4) if value % 1 > 0}
+    return found
 
 
 def has_logs(folder: Folder) -> bool:

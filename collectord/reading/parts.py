@@ -5,7 +5,15 @@ import os
 from collectord.checkpoints import names, words
 from collectord.checkpoints.search import STORE, candidates
 from collectord.logs.outputs import OUTPUT_FOLDER
-from collectord.logs.sniffing import LAUNCH_FOLDER, has_logs, has_rows, is_surely_log, may_be_log, part_folder
+from collectord.logs.sniffing import (
+    LAUNCH_FOLDER,
+    first_values,
+    has_logs,
+    has_rows,
+    is_surely_log,
+    may_be_log,
+    part_folder,
+)
 from collectord.runs.run import RunRef
 from collectord.system.disk import Disk, Folder
 from collectord.text.paths import is_within
@@ -14,6 +22,7 @@ from collectord.trackers.tensorboard import writers_subfolders
 from collectord.trainers import all_signatures
 
 _MAX_PIECES = 4
+_FEW = 3
 _CONFIG = (".yaml", ".yml", ".json", ".toml")
 
 
@@ -73,6 +82,8 @@ def are_its_pieces(folder: Folder, refs: list[RunRef]) -> bool:
     pieces = [disk.folder(ref.folder) for ref in refs]
     if all((STORE.match(piece.name) or not has_logs(piece)) and holds_checkpoints(piece) for piece in pieces):
         return has_rows(folder, lambda name: is_surely_log(name) or may_be_log(name))
+    if folder.path and _repeat_its_log(disk.folder(folder.path), pieces):
+        return True
     outermost = min((piece.path for piece in pieces), key=len)
     if not all(is_within(piece.path, outermost) and _has_only_tracker_files(piece) for piece in pieces):
         return False
@@ -81,6 +92,14 @@ def are_its_pieces(folder: Folder, refs: list[RunRef]) -> bool:
         # Accelerate writes logs/PROJECT/, and its parameters into a subfolder of that.
         return bool(saves) or any("hparams.yml" in part.files for part in _children(disk.folder(outermost)))
     return not has_logs(folder) and any(map(names.is_numbered_save, saves))
+
+
+def _repeat_its_log(folder: Folder, pieces: list[Folder]) -> bool:
+    """A script may log to a file in a subfolder what it prints too. No checkpoint may drop out of sight by that."""
+    own = first_values(folder) if has_rows(folder) else set()
+    if not own or any(len(own & (values := first_values(piece))) < max(_FEW, len(values) / 2) for piece in pieces):
+        return False
+    return {path for piece in pieces for path in candidates(piece)} <= set(candidates(folder))
 
 
 def _children(folder: Folder) -> list[Folder]:

@@ -34,7 +34,7 @@ NO_SCORE = ABOUT_WORDS | word_set(
 )
 _MARKED = re.compile("V(?:Acc|F1|AUC|Dice|IoU)")
 # These are only ever computed over a whole set, the likelier to rank by first.
-_OF_A_SET = ("wer", "bleu", "sacrebleu", "fid", "eer", "ndcg", "mrr", "cider", "cer")
+OF_A_SET = ("wer", "bleu", "sacrebleu", "fid", "eer", "ndcg", "mrr", "cider", "cer")
 _OF_AN_AGENT = word_set(
     "ep episode episodes timestep timesteps policy actor critic value entropy kl epsilon q env rollout"
 )
@@ -104,7 +104,7 @@ def is_by_epoch(streams: Streams, pair: Column) -> bool:
 def is_one_batch(streams: Streams, pair: Column) -> bool:
     """Whether nothing says that a value is of more than one training step."""
     name = ".".join(pair)
-    is_of_many = phase_of(name) or place_of_a_set(name) < len(_OF_A_SET) or is_by_epoch(streams, pair)
+    is_of_many = phase_of(name) or place_of_a_set(name) < len(OF_A_SET) or is_by_epoch(streams, pair)
     return not (is_of_many or _is_seldom(streams, pair))
 
 
@@ -119,7 +119,7 @@ def _is_seldom(streams: Streams, pair: Column) -> bool:
 @lru_cache(maxsize=1 << 12)
 def place_of_a_set(name: str) -> int:
     """Sorts the measures of a whole set first."""
-    return next((place for place, word in enumerate(_OF_A_SET) if word in terms(name)), len(_OF_A_SET))
+    return next((place for place, word in enumerate(OF_A_SET) if word in terms(name)), len(OF_A_SET))
 
 
 def _is_lone(streams: Streams, pair: Column) -> bool:

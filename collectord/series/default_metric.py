@@ -96,17 +96,15 @@ def default_metric(streams: Streams, columns: Sequence[Column], remarks: Remarks
     candidates = candidates_among(streams, measured)
     by_field = ranked_by_field(streams, columns, candidates)
     chosen = Default(*by_field, False) if by_field else _in_general(streams, candidates)
-    records = (*remarks.announced, *(name for _, name in columns if "best" in terms(name) and measures_in(name)))
-    announced = {measures_in(name) for name in records}
-    if announced and measures_in(".".join(chosen.column)) not in announced:
-        told = [pair for pair in candidates if measures_in(pair[1]) in announced]
-        phase = phase_of(".".join(chosen.column))
-        # What is told of a test may only be the result of the model that is best by the validation.
-        as_held_out = [pair for pair in told if not phase or phase_of(".".join(pair)) in ("val", phase)]
-        if as_held_out and not chosen.is_of_a_field:
-            return Default(_in_general(streams, as_held_out).column, "announced", False)
-        if told:
-            return chosen
+    records = (*remarks.announced, *(name for _, name in columns if "best" in terms(name)))
+    announced, own = frozenset().union(*map(measures_in, records)), measures_in(".".join(chosen.column))
+    if told := [pair for pair in candidates if measures_in(pair[1]) & announced - own]:
+        likeliest = _in_general(streams, told).column
+        if chosen.basis in ("training", "one batch") and announced.isdisjoint(own):
+            return Default(likeliest, "announced", False)
+        # Many scripts tell it only at their end, and a sweep's finished runs must rank by what the others do.
+        is_rival = announced.isdisjoint(own) and phase_of(".".join(likeliest)) == phase_of(".".join(chosen.column))
+        return chosen._replace(rival=likeliest if is_rival else None)
     if rival := scripts_rival(streams, columns, chosen.column, remarks.best_at):
         return chosen._replace(rival=rival)
     qualifier = remarks.qualifiers.get(chosen.column[1], "")

@@ -11,6 +11,7 @@ from collectord.series.candidates import (
     is_gleaned,
     is_training_among_held_out,
     may_be_a_score,
+    place_of_a_set,
     unknown_scores,
 )
 from collectord.series.names import (
@@ -54,6 +55,8 @@ def is_sure(streams: Streams, columns: Sequence[Column], pair: Column, qualifier
         return False
     others = [other for other in columns if other != pair]
     if _has_a_doubtful_rival(streams, others, (pair[0], spoken)) or (pair[0], f"{pair[1]}[{BRACKETED}]") in others:
+        return False
+    if any(place_of_a_set(other[1]) < place_of_a_set(name) and is_measurement(other[1]) for other in others):
         return False
     own = plainness(streams, pair)
     rivals = (other for other in others if is_common_measurement(".".join(other)) and not is_gleaned(streams, other))

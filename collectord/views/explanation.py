@@ -12,7 +12,7 @@ from collectord.runs.run import Run, RunRef
 from collectord.series.names import is_measurement
 from collectord.text.messages import counted, excerpt
 from collectord.views.lines import Line, line
-from collectord.views.mending import Mend, mends
+from collectord.views.mending import Mend, may_be_held_out_score, mends
 from collectord.views.overview import STYLES
 from collectord.views.status import format_progress
 
@@ -40,7 +40,7 @@ def _metric(run: Run, columns: Sequence[str]) -> list[str]:
     metric = run.reading.metric
     if metric is None:
         return ["none: " + ("no column is known as a measure of a model" if columns else "its logs have no rows")]
-    others = [name for name in columns if is_measurement(name) and name != metric.name]
+    others = [name for name in columns if (is_measurement(name) or may_be_held_out_score(name)) and name != metric.name]
     return [
         f"{metric.name}, {'lower' if metric.goal == 'min' else 'higher'} is better: {metric.reason}",
         *([f"a guess, by which nothing is removed: {metric.guess}"] if metric.guess else []),

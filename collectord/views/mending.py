@@ -16,7 +16,9 @@ from collectord.reading.explaining import Files
 from collectord.retention.claims import over
 from collectord.retention.saves import Save
 from collectord.runs.run import Run, RunRef
-from collectord.series.names import goal_of, is_measurement, phase_of
+from collectord.series.candidates import NO_SCORE
+from collectord.series.names import goal_of, is_bookkeeping, is_measurement, phase_of, terms
+from collectord.series.streams import unit_of
 from collectord.text.printable import encodable
 from collectord.text.secrets import masked
 from collectord.text.units import format_position
@@ -46,7 +48,7 @@ def mends(run: Run, ref: RunRef, files: Files, columns: Sequence[str], saves: Se
     """Values are filled in where the run's files show them."""
     yield from _metric(run, columns, has_saves=bool(saves))
     yield from _logs(ref, files, has_metric=bool(run.reading.metric))
-    yield from _placing(run, saves)
+    yield from _placing(run, columns, saves)
     yield from _checkpoints(ref, files, saves)
     if run.state == "done" and saves and not (claim := over(run)).holds and claim.setting:
         gap = "its resume point stays until it is known to be over; if your script leaves a file at its end, name it"
@@ -55,7 +57,7 @@ def mends(run: Run, ref: RunRef, files: Files, columns: Sequence[str], saves: Se
     if run.reading.has_rows and run.state in ("running", "stalled") and not run.reading.has_own_sign:
         if progress.total is None and progress.unit != "row":
             # With the length so far as its plan, a killed run would give up its resume point.
-            setting = f"{'# ' * bool(saves)}total = {max(int(progress.done), 1)}"
+            setting = f"# total = {max(int(progress.done), 1)}"
             yield Mend(f"no plan was found; put the number of {progress.unit}s here", "sweep.layout", setting)
         if run.state == "stalled":
             gap = "if it has finished: put here what a line says at the end, and only then"
@@ -72,7 +74,7 @@ def _metric(run: Run, columns: Sequence[str], has_saves: bool) -> Iterator[Mend]
     is_risky = has_saves and not phase_of(name) and not (metric and metric.is_of_a_field)
     if is_risky:
         gap += ". This one may be of the training data, and the best save by it is then not the best model"
-    elif others := [other for other in columns if other != name and phase_of(other) and is_measurement(other)]:
+    elif others := [other for other in columns if other != name and may_be_held_out_score(other)]:
         gap += f". Check that your script chooses by this one, and not by {' or '.join(others[:_MAX_RIVALS])}"
     yield Mend(gap, "sweep", f"{'# ' * is_risky}metric = {_toml(name)}")
     if goal_of(name) is None:
@@ -80,7 +82,13 @@ def _metric(run: Run, columns: Sequence[str], has_saves: bool) -> Iterator[Mend]
         yield Mend(gap, "sweep", f'{"# " * is_risky}goal = "{metric.goal if metric else "min"}"')
 
 
-def _placing(run: Run, saves: Sequence[Save]) -> Iterator[Mend]:
+def may_be_held_out_score(name: str) -> bool:
+    """Whether a `STREAM.COLUMN` may be what a script chooses its best model by."""
+    column = name.partition(".")[2]
+    return bool(phase_of(name)) and not is_bookkeeping(column) and not terms(column) & NO_SCORE
+
+
+def _placing(run: Run, columns: Sequence[str], saves: Sequence[Save]) -> Iterator[Mend]:
     """A wrong offset would give up the best checkpoint, so it is left as a comment."""
     reading, numbered = run.reading, [save for save in saves if save.role == "numbered"]
     if any(save.score.setting == REGEX_SETTING for save in numbered):
@@ -90,12 +98,12 @@ def _placing(run: Run, saves: Sequence[Save]) -> Iterator[Mend]:
         return
     newest = max(numbered, key=lambda save: save.number)
     said = (UNITS.get(number.label) for number in numbers_in(newest.name) if number.meaning == "counter")
-    unit = next(filter(None, said), reading.metric.unit)
+    # An event file has only steps, even where they count epochs.
+    logged = {unit_of(name.partition(".")[2]) for name in columns}
+    unit = next((unit for unit in said if unit and unit in logged), reading.metric.unit)
     offset = 1 if min(save.number for save in numbered) == 0 and newest.number + 1 == reading.progress.done else 0
-    if (
-        unit == reading.metric.unit == "epoch"
-        and reading.progress.done == newest.number == (reading.latest_at or 0) + 1
-    ):
+    is_one_ahead = reading.progress.done == newest.number == (reading.latest_at or 0) + 1
+    if is_one_ahead and run.state == "done" and unit == reading.metric.unit == "epoch":
         offset = -1
     # A run's console may count from 1, and its table from 0.
     where = f"{unit} {format_position(newest.number + offset)} of {(reading.log_file or 'the log').rpartition('/')[2]}"

@@ -77,6 +77,7 @@ def test_it_advises_the_measure_that_the_script_saves_its_best_by(root):
 
 def test_an_offset_is_told_in_the_count_of_the_file_that_has_the_rows(root):
     write(root / "a/metrics.csv", "epoch,loss,val_loss\n" + "".join(f"{n},1.{n},0.{n}\n" for n in range(10)), age=HOUR)
+    write(root / "a/config.yaml", "epochs: 10\n")
     for epoch in (5, 10):
         write(root / f"a/epoch_{epoch}.safetensors", weights(), age=HOUR + 100 * (10 - epoch))
     (mend,) = (mend for mend in explained(root)["settings"] if "offset" in mend["setting"])

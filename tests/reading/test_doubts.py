@@ -57,19 +57,21 @@ def test_a_metric_that_may_not_be_the_validations_whole_value(root, lines, is_su
 
 
 @pytest.mark.parametrize(
-    ("lines", "name", "is_sure"),
+    ("lines", "rival", "is_sure"),
     [
         ("\nSaved best model (AUC: 0.N)", "metrics.val_auc", False),
         ("\nNew best AUC: 0.N", "metrics.val_auc", False),
         (" best_auc: 0.N", "metrics.val_auc", False),
-        ("\nBest loss: 1.1", "metrics.val_loss", True),
-        ("\nBest AUC: 0.N\nBest loss: 1.1", "metrics.val_loss", True),
-        (" test_acc: 0.N\nBest test acc: 0.N", "metrics.val_loss", False),
+        ("\nBest loss: 1.1", None, True),
+        ("\nBest AUC: 0.N\nBest loss: 1.1", None, False),
+        (" FID: 9.N", None, False),
+        ("\nsampling round: 0\nFID: 9.N", None, False),
+        (" test_acc: 0.N\nBest test acc: 0.N", None, False),
     ],
 )
-def test_the_measure_that_the_script_keeps_its_best_by(root, lines, name, is_sure):
+def test_a_validation_loss_beside_the_measure_that_the_script_keeps_its_best_by(root, lines, rival, is_sure):
     metric = read(root, {"train.log": each_epoch(TRAINING + " val_loss: 1.N val_auc: 0.N" + lines)})[1].metric
-    assert (metric.name, metric.guess is None) == (name, is_sure)
+    assert (metric.name, metric.rival, metric.guess is None) == ("metrics.val_loss", rival, is_sure)
 
 
 @pytest.mark.parametrize(("saved", "is_sure"), [((1,), True), ((1, 2, 3, 4, 5), False), ((1, 2), True)])
@@ -93,6 +95,13 @@ def test_saves_just_before_the_validations_are_theirs_only_if_the_log_counts_fro
 def test_a_phases_line_that_opens_with_a_name_for_a_loss_scores_its_epoch(root):
     write_training(root, each_epoch("Epoch N\n  Train - CE: 4.N, acc: 1.N\n  Val - CE: 2.N, acc: 0.N"))
     assert read(root, metric="val.acc")[1].best.checkpoint == "epoch_5.safetensors"
+
+
+def test_a_validation_before_its_epochs_summary_is_not_given_to_the_epoch_before(root):
+    run = trained(
+        root, each_epoch("Step N00 | Loss: 4.N\nValidation loss: -0.N\nEpoch N completed | Average loss: 4.N")
+    )
+    assert (run.reading.best.value, run.reading.best.checkpoint) == (-0.5, None)
 
 
 def test_two_consoles_that_disagree_leave_a_guess(root):

@@ -45,6 +45,42 @@ def test_jobs_submitted_from_the_root_join_their_folders(root, pattern, store):
     assert outputs(root) == {folder.format(name): [pattern.format(task)] for task, name in enumerate(LOSSES)}
 
 
+@pytest.mark.parametrize("name", ["epoch_{}.pt", "{}0_net.pth"])
+def test_jobs_that_name_no_folder_are_not_one_run_and_say_so(root, name):
+    files = {f"outputs/{run}/{name.format(n)}": None for run in "ab" for n in (1, 2)}
+    files |= {f"slurm-410{task}.out": output("", says="") for task in (0, 1)}
+    refs = found(root, files | {"train.py": ""})
+    assert list(refs) == ["outputs/a", "outputs/b", "slurm-4100", "slurm-4101"]
+    assert "Saving to FOLDER" in refs["slurm-4100"].problems[0].text
+
+
+def test_a_job_and_its_resumption_beside_two_folds_stay_one_run(root):
+    files = {f"outputs/{run}/{n}0_net.pth": None for run in ("fold0", "fold1") for n in (1, 2)}
+    files |= {"slurm-4100.out": output("", says=""), "slurm-4101.out": output("", says="", first=4), "train.py": ""}
+    assert list(found(root, files)) == [root.name]
+
+
+@pytest.mark.parametrize(("losses", "names"), [((0.9, 0.4, 0.6), ["a"]), ((0.8, 0.7, 0.5), ["a", "a/out"])])
+def test_a_subfolder_that_logs_the_same_training_is_no_second_run(root, losses, names):
+    saves(root, "a/out")
+    assert (
+        list(found(root, {"a/train.out": output("", says=""), "a/out/log.txt": output("", losses, says="")})) == names
+    )
+
+
+def test_a_resumed_job_may_count_its_steps_anew(root):
+    def rows(epochs):
+        return "".join(f"epoch {epoch} step {20 * n} loss 0.{epoch}\n" for n, epoch in enumerate(epochs, 1))
+
+    saves(root, "outputs/a")
+    files = {
+        "train.py": "",
+        "slurm-4100.out": "checkpoint_dir: outputs/a\n" + rows((1, 2)),
+        "slurm-4101.out": "checkpoint_dir: outputs/a\nload model from outputs/a/epoch_2.pt\n" + rows((3, 4)),
+    }
+    assert outputs(root, files) == {"outputs/a": ["slurm-4100.out", "slurm-4101.out"]}
+
+
 def test_a_joined_run_has_its_state_its_best_checkpoint_and_its_evidence(root):
     for task, (name, losses) in enumerate(LOSSES.items()):
         write(root / f"logs/train_4100_{task}.out", output(f"{root}/outputs/{name}", losses), age=20 * HOUR)

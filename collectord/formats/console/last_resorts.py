@@ -10,6 +10,7 @@ from collectord.formats.console.first_evaluation import join_first_evaluations
 from collectord.formats.console.places import PlacingState
 from collectord.formats.console.running import running_means
 from collectord.formats.console.unsure import UnsureRows, phase_of_column, plain_name
+from collectord.series.candidates import OF_A_SET
 from collectord.series.columns import Cells
 from collectord.series.names import (
     DEFAULT_STREAM,
@@ -84,6 +85,8 @@ def with_last_resorts(records: Records) -> Records:
     }
     if not covered and not useful:
         useful = _at_one_position(offered) or ({} if tables else _nameless(offered))
+    elif stuck := _at_one_position({name: t for name, t in offered.items() if name not in useful and _is_of_a_set(t)}):
+        useful |= {name: found for name, t in stuck.items() if (found := _useful(plain_name(name), t, covered))}
     for name, table in useful.items():
         if plain_name(name).startswith((COUNTED, IMPROVEMENTS)):
             table = Table(replace(table.axis, is_guess=True), table.columns, table.order)
@@ -123,6 +126,10 @@ def _covered(tables: Tables) -> dict[str, set[str]]:
             for same in ("val", "test") if phase == "test" else (phase,):
                 covered.setdefault(same, set()).update(measures_in(column))
     return covered
+
+
+def _is_of_a_set(table: Table) -> bool:
+    return any(measures_in(column).intersection(OF_A_SET) for column in table.columns)
 
 
 def _is_of_batches(name: str, table: Table) -> bool:

@@ -194,6 +194,9 @@ def _after_step(recorder: Recorder, line: Line) -> bool:
     template, phases = line.template, _phases(line.template)
     if "val" not in phases or "test" in phases or (step := last_step(recorder)) is None:
         return False
+    # If an epoch is named later, that line may be its summary, and the next such values the next epoch's.
+    state = recorder.state(PlacingState)
+    state.leading = _with(state.leading, template.first_name)
     recorder.add(template.stream_for(template.label or EVALUATION), BORROWED_STEP, {AFTER_STEP: step, **line.row})
     return True
 

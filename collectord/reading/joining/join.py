@@ -9,7 +9,7 @@ from collectord.checkpoints.search import STORE
 from collectord.reading.joining.gathering import is_kind
 from collectord.reading.joining.groups import Group, Member, groups_of
 from collectord.reading.joining.places import Places
-from collectord.reading.joining.readers import is_evaluation
+from collectord.reading.joining.readers import fresh_trainings, is_evaluation, trains
 from collectord.reading.joining.sharing import owners_of
 from collectord.reading.joining.traces import Traces
 from collectord.runs.pieces import Host, Pieces
@@ -18,6 +18,8 @@ from collectord.text.paths import is_within, natural_key
 from collectord.text.problems import Problem
 
 _MAX_LISTED = 3
+_MAX_WEIGHED = 8
+_ADRIFT = "it does not name the folder of its checkpoints. To join them, have the job print `Saving to FOLDER`"
 
 
 def joined(root: str, pieces: Pieces) -> tuple[list[RunRef], Pieces]:
@@ -33,6 +35,12 @@ def joined(root: str, pieces: Pieces) -> tuple[list[RunRef], Pieces]:
         for name in {piece.host for piece in group.pieces if piece.host}:
             hosted.setdefault(name, []).append(group)
     gone = {name for name, its in hosted.items() if _dissolves(refs[name], pieces.hosts[name], its, homes)}
+    unclaimed = [
+        path for path in pieces.unlogged if path not in homes.values() and not is_kind(posixpath.basename(path))
+    ]
+    gone |= {
+        name for name, its in hosted.items() if _hides_trainings(pieces.hosts[name], its, unclaimed, places.traces)
+    }
     staying = pieces.hosts.keys() - gone
     rivals: dict[str, list[Group]] = {}
     for group in groups:
@@ -53,6 +61,7 @@ def joined(root: str, pieces: Pieces) -> tuple[list[RunRef], Pieces]:
         refs |= {path: RunRef(path, path) for path in inside if path not in refs}
         del refs[name]
     busy = {piece.holder for group in taken for piece in group.pieces if piece.is_output and piece.host not in staying}
+    _note_adrift([group for group in groups if unclaimed and group not in taken], places.traces)
     for group in groups:
         _say_why(group, refs, staying)
         if group not in taken and _is_a_run(group, busy, places.traces):
@@ -109,6 +118,20 @@ def _dissolves(ref: RunRef, host: Host, groups: Sequence[Group], homes: dict[Gro
         return True
     is_outside = any(not _lies_in(place, ref.folder) for place in places)
     return (is_outside and not host.has_saves) or (bool(named) and host.is_project)
+
+
+def _hides_trainings(host: Host, groups: Sequence[Group], unclaimed: Sequence[str], traces: Traces) -> bool:
+    """Several jobs that each begin a training, beside several folders of saves, are not the attempts of one run."""
+    has_folders = sum(map(traces.has_saves, unclaimed[:_MAX_WEIGHED])) > 1 if host.is_project else False
+    return has_folders and not host.has_saves and fresh_trainings(groups[:_MAX_WEIGHED], traces) > 1
+
+
+def _note_adrift(groups: Sequence[Group], traces: Traces) -> None:
+    """Where saves have no log, jobs that train and name no folder are likely theirs. A few speak for all of them."""
+    adrift = [group for group in groups if group.job and not (group.fits or group.has_records or group.refusals)]
+    if any(trains(group, traces) for group in adrift[:_MAX_WEIGHED]):
+        for group in (group for group in adrift if not is_evaluation(group, traces)):
+            group.refusals.append(_ADRIFT)
 
 
 def _with(ref: RunRef, members: Sequence[Member]) -> RunRef:

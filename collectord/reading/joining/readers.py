@@ -18,8 +18,7 @@ def only_reads(place: str, group: Group, earlier: Sequence[Group], traces: Trace
         began = min(filter(None, map(traces.began, group.pieces)), default=0.0) if has_owner else 0.0
         return bool(began) and traces.has_saves(place) and not traces.has_saved(place, began - SKEW)
     own, first = _opening(group, traces), _opening(earlier[0], traces)
-    starts_over = any(at <= first.starts.get(unit, at - 1) for unit, at in own.starts.items())
-    if starts_over and group.loads_from(place):
+    if own.starts_as(first) and group.loads_from(place):
         return True
     if is_repeat and not own.starts:
         return False
@@ -31,6 +30,20 @@ def is_evaluation(group: Group, traces: Traces) -> bool:
     """Whether it reads some run's checkpoints and trains nothing."""
     reads = any(member.named.reads_saves() for member in group.members)
     return reads and not group.has_records and not _opening(group, traces).trains
+
+
+def fresh_trainings(groups: Sequence[Group], traces: Traces) -> int:
+    """How many of these jobs train from the first position that any of them has."""
+    openings = [opening for group in groups if group.job and (opening := _opening(group, traces)).starts]
+    trained = [opening for opening in openings if opening.trains]
+    first = min(trained, key=lambda opening: sorted(opening.starts.items()), default=None)
+    return sum(opening.starts_as(first) for opening in trained) if first else 0
+
+
+def trains(group: Group, traces: Traces) -> bool:
+    """Whether it has rows of a training."""
+    opening = _opening(group, traces)
+    return bool(opening.starts) and opening.trains
 
 
 def _opening(group: Group, traces: Traces) -> Opening:

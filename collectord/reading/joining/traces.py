@@ -12,8 +12,8 @@ from collectord.formats.console.reader import console
 from collectord.logs.sniffing import dict_rules, first_records, has_rows
 from collectord.runs.pieces import Piece
 from collectord.series.names import is_held_out, is_measurement
-from collectord.series.scans import lowest
-from collectord.series.streams import Position
+from collectord.series.scans import is_finite
+from collectord.series.streams import Position, unit_of
 from collectord.system.disk import Disk, sniff
 from collectord.system.origin import origin_of
 
@@ -31,6 +31,11 @@ class Opening(NamedTuple):
     starts: dict[str, Position]
     # Whether it logs more than validation and test metrics. It may, if it is too long to tell.
     trains: bool
+
+    def starts_as(self, first: "Opening") -> bool:
+        """Whether it begins where that one did. A resumed job may count its steps anew, and go on with its epochs."""
+        shared = self.starts.keys() & first.starts.keys()
+        return bool(shared) and all(self.starts[unit] <= first.starts[unit] for unit in shared)
 
 
 def stamps_of(root: str, paths: Iterable[str]) -> Stamps:
@@ -98,8 +103,9 @@ class Traces:
             trains |= size > _HEAD and not tables
             for stream, table in tables.items():
                 if table.axis.unit != "row" and not table.axis.is_last_resort:
-                    first = lowest(table.columns[table.axis.column])
-                    starts[table.axis.unit] = min(first, starts.get(table.axis.unit, first))
+                    for column in filter(None, (table.axis.column, table.axis.outer)):
+                        if is_finite(first := table.columns[column][0]):
+                            starts[unit_of(column)] = min(first, starts.get(unit_of(column), first))
                     names = (f"{stream}.{column}" for column in table.columns)
                     trains |= any(is_measurement(name) and not is_held_out(name) for name in names)
         if not trains:
