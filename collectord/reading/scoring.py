@@ -7,7 +7,7 @@ from collectord.checkpoints import scores, stated
 from collectord.checkpoints.placing import PlacementContext, place
 from collectord.checkpoints.pointers import follow_pointers
 from collectord.config.settings import ReadSettings
-from collectord.formats.console.misplaced import is_misplaced
+from collectord.formats.console.misplaced import misplaced
 from collectord.plugins.run_folder import RunFolder
 from collectord.plugins.trainer import TrainerReport
 from collectord.reading.reruns import doubt_earlier_jobs_saves
@@ -124,10 +124,13 @@ def _why_unscored(metric: Metric, points: Points, run: RunFolder, checkpoint_uni
 
 def _why_one_off(metric: Metric, run: RunFolder, sources: Sources) -> str | None:
     """Only the user or a known layout can say whether such a validation is of the save with its own number."""
-    is_known = run.layout.checkpoint_unit or any(label.offset is not None for label in run.assembly.labels.values())
+    how = misplaced(metric.name, sources.facts.notes)
+    # An offset of 0 may have been set for the saves' numbers alone.
+    is_declared = run.layout.checkpoint_unit and (run.layout.checkpoint_offset or how != "surely")
+    is_known = is_declared or any(label.offset is not None for label in run.assembly.labels.values())
     if is_known or metric.unit != "epoch" or not is_held_out(metric.name):
         return None
-    if is_misplaced(metric.name, sources.facts.notes):
+    if how:
         return "the log validates before an epoch's training, or after the next one's"
     validated = run.log.points(metric.stream, metric.column).points.positions
     for stream, column in run.log.columns:

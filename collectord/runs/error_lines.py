@@ -33,7 +33,7 @@ _LONE_ERRORS = (
     # The shell, C++ and glog.
     r"^(?:-?\w{0,4}sh|\S{1,200}: (?:line )?\d+|nohup): (?:\S{1,200}: ){0,2}(?:unbound variable|(?:command )?not found"
     r"|No such file or directory|Permission denied|[Ss]yntax error|failed to run command)",
-    r"^(?!srun|slurm|sbatch|wandb|mpirun)[a-z][\w./-]{0,100}: (?:fatal )?[Ee]rror[:, ] ?[A-Za-z]",
+    r"^(?!srun|slurm|sbatch|wandb|mpirun)[a-z][\w./-]{0,100}: (?:fatal )?[Ee]rror(?:[:,] (?!nan|inf)[A-Za-z]| while )",
     r"Fatal Python error: ",
     r"terminate called after throwing",
     r"^F\d{4} [\d:.]+ +\d+ \S+\] |: F \S{1,200}\] ",

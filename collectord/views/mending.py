@@ -109,7 +109,9 @@ def _placing(run: Run, columns: Sequence[str], saves: Sequence[Save]) -> Iterato
     where = f"{unit} {format_position(newest.number + offset)} of {(reading.log_file or 'the log').rpartition('/')[2]}"
     setting = f"# checkpoint_unit = {_toml(unit)}\n# checkpoint_offset = {offset}"
     yield Mend(
-        f"if {newest.name} was saved at {where}, and only then, take the # off both lines", "sweep.layout", setting
+        f"if the values at {where} are those of {newest.name}, and only then, take the # off both lines",
+        "sweep.layout",
+        setting,
     )
 
 

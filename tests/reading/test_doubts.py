@@ -2,6 +2,7 @@
 
 import pytest
 
+from collectord.config.settings import LayoutSettings
 from collectord.formats.last_line import is_whole
 from collectord.retention.claims import over
 from tests.reading.test_end_signs import epochs, judged
@@ -141,6 +142,16 @@ def test_a_value_stays_at_its_own_epoch(root, lines):
 def test_a_validation_whose_place_belies_its_epoch_scores_nothing(root, lines, is_scored):
     run = trained(root, each_epoch(lines))
     assert (run.reading.best.checkpoint is not None) == is_scored
+
+
+@pytest.mark.parametrize(
+    ("training", "offset", "holder"),
+    [("Train loss: 4.N", 0, 3), ("Epoch N [9/9] loss: 4.N", 0, None), ("Epoch N [9/9] loss: 4.N", 1, 2)],
+)
+def test_the_users_offset_settles_a_validation_at_the_top_of_its_epoch(root, training, offset, holder):
+    write_training(root, each_epoch(f"Epoch N/5\nVal loss: 1.N\n{training}").replace("1.3", "0.3"))
+    layout = LayoutSettings(checkpoint_unit="epoch", checkpoint_offset=offset)
+    assert read(root, layout=layout)[1].best.checkpoint == (holder and f"epoch_{holder}.safetensors")
 
 
 @pytest.mark.parametrize(("epoch", "is_scored"), [("N", True), ("P", False), ("M", False)])

@@ -586,6 +586,7 @@ def test_a_count_of_completed_steps_is_no_plan(root):
         ("/var/spool/job7/slurm_script: line 12: python: command not found\n", "failed"),
         ("python: error while loading shared libraries: libpython3.so: cannot open shared object file\n", "failed"),
         ("usage: My trainer [-h]\nMy trainer: error: unrecognized arguments: --fast\n", "failed"),
+        ("val: error rate 0.31\n", "stalled"),
         ("git: error: no remote\nloading the data\n", "stalled"),
         ("fit.sh: line 3: conda: command not found\nloading the data\n", "stalled"),
         ("fit.py: error: unrecognized arguments: -x\nUsing the GPU\n", "failed"),

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -18,6 +18,9 @@ _FEW, _MOST = 2, 4
 _MAX_ROWS, _NEAR = 4000, 20
 _NOTE = "misplaced "
 
+# Before an epoch's one line of training it may only have been printed first.
+Misplaced = Literal["surely", "perhaps"]
+
 
 def with_misplaced_noted(records: Records) -> Records:
     """The records, with a note of such columns."""
@@ -25,33 +28,33 @@ def with_misplaced_noted(records: Records) -> Records:
     measures = [(name, column) for name, table in sure.items() for column in filter(is_measurement, table.columns)]
     held_out = [pair for pair in measures if is_held_out(".".join(pair))]
     losses = [(sure[name], column) for name, column in measures if is_loss(column) and (name, column) not in held_out]
-    misplaced = {
-        f"{_NOTE}{name}.{column}": True
+    found = {
+        f"{_NOTE}{name}.{column}": how
         for name, column in (held_out if losses else ())
-        if sure[name].axis.column == "epoch" and _is_misplaced(sure[name], column, losses[:_NEAR])
+        if sure[name].axis.column == "epoch" and (how := _how_misplaced(sure[name], column, losses[:_NEAR]))
     }
-    return (
-        replace(records, facts=replace(records.facts, notes=records.facts.notes | misplaced)) if misplaced else records
-    )
+    return replace(records, facts=replace(records.facts, notes=records.facts.notes | found)) if found else records
 
 
-def is_misplaced(name: str, notes: Mapping[str, Any]) -> bool:
+def misplaced(name: str, notes: Mapping[str, Any]) -> Misplaced | None:
     """Whether `STREAM.COLUMN` is such a one."""
-    return _NOTE + name in notes
+    return notes.get(_NOTE + name)
 
 
-def _is_misplaced(table: Table, column: str, losses: list[tuple[Table, str]]) -> bool:
+def _how_misplaced(table: Table, column: str, losses: list[tuple[Table, str]]) -> Misplaced | None:
     """It comes before all the training of its epoch, or after the training has named a later one."""
     filled = (row for row, cell in enumerate(islice(table.columns[column], _MAX_ROWS)) if cell is not None)
     rows = list(islice(filled, _MOST))
     epochs = [table.columns["epoch"][row] for row in rows]
     if len(set(epochs)) < _FEW:
-        return False
+        return None
     pairs = list(zip(epochs, (_epochs_around(losses, table.order[row]) for row in rows), strict=True))
     # The training of the last may not have been logged yet.
     is_early = all(before < epoch and after in (epoch, -1) for epoch, (before, after) in pairs) and pairs[0][1][1] >= 0
     # Epochs with fractions say how much is done.
-    return is_early or all(before == epoch + 1 and type(before) is int for epoch, (before, _) in pairs)
+    is_late = all(before == epoch + 1 and type(before) is int for epoch, (before, _) in pairs)
+    has_batches = any(training.axis.inner or training.axis.outer for training, _ in losses)
+    return "surely" if is_late or (is_early and has_batches) else "perhaps" if is_early else None
 
 
 def _epochs_around(losses: list[tuple[Table, str]], place: int) -> tuple[Position, Position]:
