@@ -11,7 +11,6 @@ from collectord.series.candidates import (
     is_gleaned,
     is_training_among_held_out,
     may_be_a_score,
-    place_of_a_set,
     unknown_scores,
 )
 from collectord.series.names import (
@@ -40,6 +39,8 @@ _NOT_ITS_OWN = word_set(
     "drop gap diff difference delta gain change prev previous last batch running smooth smoothed local teacher "
     "lowest highest min max minimum maximum initial baseline"
 )
+# A generative model's loss says little of its samples.
+_OF_SAMPLES = word_set("fid kid sfid fvd kvd fad fdd cmmd inceptionscore")
 _OF_THE_WHOLE = PLAIN_WORDS | AVERAGED | {"instance", "overall", "top"}
 
 
@@ -56,7 +57,7 @@ def is_sure(streams: Streams, columns: Sequence[Column], pair: Column, qualifier
     others = [other for other in columns if other != pair]
     if _has_a_doubtful_rival(streams, others, (pair[0], spoken)) or (pair[0], f"{pair[1]}[{BRACKETED}]") in others:
         return False
-    if any(place_of_a_set(other[1]) < place_of_a_set(name) and is_measurement(other[1]) for other in others):
+    if any(measures_in(other[1]) & _OF_SAMPLES - measures_in(name) and is_measurement(other[1]) for other in others):
         return False
     own = plainness(streams, pair)
     rivals = (other for other in others if is_common_measurement(".".join(other)) and not is_gleaned(streams, other))

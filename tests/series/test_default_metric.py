@@ -57,8 +57,7 @@ def test_a_run_is_ranked_as_its_field_ranks_and_loses_nothing_by_it(names, expec
 @pytest.mark.parametrize(
     ("names", "expected", "is_sure"),
     [
-        ("loss val_loss val_acc val_pesq", "val_loss", True),
-        ("loss val_loss val_wer", "val_loss", False),
+        ("loss val_loss val_acc val_wer val_pesq", "val_loss", True),
         ("loss eval_loss eval_rewards/chosen eval_rewards/rejected eval_rewards/accuracies", "eval_loss", True),
         ("val_loss train_iou train_psnr val_attention_map_loss", "val_loss", True),
         ("val_loss val_auc val_ap", "val_loss", True),
