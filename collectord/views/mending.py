@@ -79,6 +79,8 @@ def _metric(run: Run, columns: Sequence[str], has_saves: bool) -> Iterator[Mend]
     yield Mend(gap, "sweep", f"{'# ' * is_risky}metric = {_toml(name)}")
     if goal_of(name) is None:
         gap = 'its name does not say which way is better: "min" or "max"'
+        # The metric's goal says nothing of its rival's.
+        is_risky = is_risky or bool(metric and metric.rival)
         yield Mend(gap, "sweep", f'{"# " * is_risky}goal = "{metric.goal if metric else "min"}"')
 
 

@@ -75,6 +75,12 @@ def test_it_advises_the_measure_that_the_script_saves_its_best_by(root):
     assert advice(root) == ['metric = "metrics.val_acc"']
 
 
+def test_the_goal_of_the_loss_is_not_advised_for_another_measure(root):
+    rows = (f"epoch {n}/3 val_loss 1.{n} val_score 0.{n}\nBest val score: 0.{n}\n" for n in (1, 2, 3))
+    write(root / "a/train.log", "".join(rows))
+    assert advice(root) == ['metric = "metrics.val_score"', '# goal = "min"']
+
+
 def test_an_offset_is_told_in_the_count_of_the_file_that_has_the_rows(root):
     write(root / "a/metrics.csv", "epoch,loss,val_loss\n" + "".join(f"{n},1.{n},0.{n}\n" for n in range(10)), age=HOUR)
     write(root / "a/config.yaml", "epochs: 10\n")

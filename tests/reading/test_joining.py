@@ -81,6 +81,18 @@ def test_a_resumed_job_may_count_its_steps_anew(root):
     assert outputs(root, files) == {"outputs/a": ["slurm-4100.out", "slurm-4101.out"]}
 
 
+@pytest.mark.parametrize(("epoch", "is_attempt"), [(1, False), (3, True)])
+def test_a_probe_that_logs_less_often_still_begins_again(root, epoch, is_attempt):
+    saves(root, "outputs/a")
+    rows = "step {} loss 0.5\nepoch {} val_loss 0.4\n"
+    files = {
+        "train.py": "",
+        "slurm-4100.out": "checkpoint_dir: outputs/a\n" + rows.format(20, 1),
+        "slurm-4101.out": "checkpoint_dir: outputs/a\nload model from outputs/a/epoch_2.pt\n" + rows.format(100, epoch),
+    }
+    assert ("slurm-4101.out" in outputs(root, files)["outputs/a"]) == is_attempt
+
+
 def test_a_joined_run_has_its_state_its_best_checkpoint_and_its_evidence(root):
     for task, (name, losses) in enumerate(LOSSES.items()):
         write(root / f"logs/train_4100_{task}.out", output(f"{root}/outputs/{name}", losses), age=20 * HOUR)

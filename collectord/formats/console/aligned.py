@@ -23,6 +23,7 @@ _EPOCH_OF = re.compile(r"(\d{1,9})/(\d{1,9})")
 _LIST = re.compile(r"\[ *((?:[-+.\de]++[ ,]++){1,11}[-+.\de]++) *\]")
 # Cells may be printed as tuples.
 _UNGROUPED = str.maketrans("(),", "   ")
+_REMARK = re.compile(r"\([^()]*\)|\[[^][]*\]|<.*")
 _EDGES = " \t|│&\\"
 _DIGIT = re.compile(r"\d")
 _EMPTY = frozenset({"-", "--", "---", "\u2013", "\u2014", "n/a", "N/A", "None"})
@@ -103,7 +104,9 @@ def add_aligned(recorder: Recorder, line: str, axis: str | None) -> bool:
     cells = line.translate(_UNGROUPED).split() if len(cells) == len(names) and "(" in line and ", " in line else cells
     # A row may end in a remark, such as `* best` or `(35.7s)`.
     rest = "".join(cells[len(names) :])
-    has_remark = not _DIGIT.search(rest) or rest[0] in "([<"
+    # A bracket among the named cells has pushed the values after it into other columns.
+    is_shifted = any(cell.startswith("(") for cell in cells[: len(names)])
+    has_remark = not _DIGIT.search(rest) or (bool(_REMARK.fullmatch(rest)) and not is_shifted)
     if len(cells) < len(names) or not has_remark or not any(map(is_measurement, names)):
         return False
     row: Row = scalars({name: _bare(cell) for name, cell in zip(names, cells, strict=False) if cell not in _EMPTY})

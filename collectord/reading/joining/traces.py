@@ -31,11 +31,13 @@ class Opening(NamedTuple):
     starts: dict[str, Position]
     # Whether it logs more than validation and test metrics. It may, if it is too long to tell.
     trains: bool
+    # The first epoch that any row names, even one along steps.
+    epoch: Position | None = None
 
     def starts_as(self, first: "Opening") -> bool:
         """Whether it begins where that one did. A resumed job may count its steps anew, and go on with its epochs."""
-        shared = self.starts.keys() & first.starts.keys()
-        return bool(shared) and all(self.starts[unit] <= first.starts[unit] for unit in shared)
+        is_later = self.epoch is not None and first.epoch is not None and self.epoch > first.epoch
+        return not is_later and any(at <= first.starts.get(unit, at - 1) for unit, at in self.starts.items())
 
 
 def stamps_of(root: str, paths: Iterable[str]) -> Stamps:
@@ -97,17 +99,19 @@ class Traces:
     def opening(self, logs: Iterable[str]) -> Opening:
         """Of one job's outputs."""
         starts: dict[str, Position] = {}
+        epochs: list[Position] = []
         stamps, trains = stamps_of(self._disk.root, logs), False
         for path, (size, _) in stamps.items():
             tables = first_records(console(rules=dict_rules()), sniff(self._disk, path, _HEAD)).tables
             trains |= size > _HEAD and not tables
             for stream, table in tables.items():
                 if table.axis.unit != "row" and not table.axis.is_last_resort:
-                    for column in filter(None, (table.axis.column, table.axis.outer)):
-                        if is_finite(first := table.columns[column][0]):
-                            starts[unit_of(column)] = min(first, starts.get(unit_of(column), first))
+                    first: Position = table.columns[table.axis.column][0]
+                    starts[table.axis.unit] = min(first, starts.get(table.axis.unit, first))
+                    places = filter(None, (table.axis.column, table.axis.outer))
+                    epochs += (table.columns[place][0] for place in places if unit_of(place) == "epoch")
                     names = (f"{stream}.{column}" for column in table.columns)
                     trains |= any(is_measurement(name) and not is_held_out(name) for name in names)
         if not trains:
             self.watched |= stamps
-        return Opening(starts, trains)
+        return Opening(starts, trains, min(filter(is_finite, epochs), default=None))

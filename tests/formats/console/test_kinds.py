@@ -462,6 +462,11 @@ def test_a_name_that_ends_in_log_needs_no_suffix_if_it_has_rows(root, line, stre
     assert list(entry["run"]["axes"]) == streams
 
 
+def test_means_in_brackets_do_not_shift_a_tables_values_into_other_columns(root):
+    rows = "".join(f"{n}  0.{n} (0.{n}5)  9{n}.0 (8{n}.0)  0.01\n" for n in (1, 2))
+    assert "metrics" not in read(root, {"train.log": "Epoch  Loss  Acc  lr\n" + rows})[0]
+
+
 def test_a_header_with_a_space_that_does_not_break(root):
     entry, _ = read(root, {"train.log": "Epoch | Val\xa0Loss\n1 | 0.5\n2 | 0.4\n"})
     assert entry["metrics"]["Val Loss"] == [0.5, 0.4]
