@@ -37,8 +37,6 @@ class Curve(NamedTuple):
     # Why no position in it can be given to a save, and the setting that would mend that.
     doubt: str | None = None
     setting: str = ""
-    # Whether its own positions are in doubt, so that no offset would help.
-    is_inferred: bool = False
 
 
 def score(saves: list[Save], labels: Mapping[str, SaveLabel], curve: Curve) -> None:
@@ -81,7 +79,8 @@ def _without_position(label: SaveLabel | None, curve: Curve) -> ScoreClaim:
         return ScoreClaim(False, "the tracker's rows name no step or epoch", _CALLS_SETTING)
     if label and label.doubt:
         return ScoreClaim(False, label.doubt)
-    if curve.doubt and (curve.is_inferred or not (label and label.is_unplaced)):
+    # No offset helps where the log's own positions are in doubt.
+    if curve.doubt and (curve.setting == REGEX_SETTING or not (label and label.is_unplaced)):
         return ScoreClaim(False, curve.doubt, curve.setting)
     return ScoreClaim(False, _UNPLACED, OFFSET_SETTING if label else "")
 

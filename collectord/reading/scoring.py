@@ -79,7 +79,7 @@ def _score(
             )
             if metric.unit != stated.AXIS.unit and run.log.streams[metric.stream].axis.is_last_resort:
                 doubt: str | None = "the metric's position is only inferred from the lines around it"
-                curve = curve._replace(doubt=doubt, setting=scores.REGEX_SETTING, is_inferred=True)
+                curve = curve._replace(doubt=doubt, setting=scores.REGEX_SETTING)
             elif not curve.doubt and (doubt := _why_one_off(metric, run, sources)):
                 curve = curve._replace(doubt=doubt, setting=scores.OFFSET_SETTING)
         scores.score(report.saves, run.assembly.labels, curve)

@@ -69,7 +69,12 @@ def unknown_scores(streams: Streams, columns: Sequence[Column]) -> list[Column]:
 
 def may_be_a_score(streams: Streams, pair: Column) -> bool:
     """Whether it behaves as a measure does: it moves, and counts nothing."""
-    return not is_bookkeeping(pair[1]) and not terms(pair[1]) & NO_SCORE and moves(streams, pair)
+    return may_name_a_score(pair[1]) and moves(streams, pair)
+
+
+def may_name_a_score(column: str) -> bool:
+    """Whether nothing in a name says that it is a clock, a count or a setting."""
+    return not is_bookkeeping(column) and not terms(column) & NO_SCORE
 
 
 def moves(streams: Streams, pair: Column) -> bool:

@@ -10,14 +10,13 @@ import orjson
 
 from collectord.checkpoints.names import numbers_in
 from collectord.checkpoints.scores import REGEX_SETTING
-from collectord.checkpoints.words import UNITS
 from collectord.documents.values import NUMBER
 from collectord.reading.explaining import Files
 from collectord.retention.claims import over
 from collectord.retention.saves import Save
 from collectord.runs.run import Run, RunRef
-from collectord.series.candidates import NO_SCORE
-from collectord.series.names import goal_of, is_bookkeeping, is_measurement, phase_of, terms
+from collectord.series.candidates import may_name_a_score
+from collectord.series.names import goal_of, is_measurement, phase_of
 from collectord.series.streams import unit_of
 from collectord.text.printable import encodable
 from collectord.text.secrets import masked
@@ -86,8 +85,7 @@ def _metric(run: Run, columns: Sequence[str], has_saves: bool) -> Iterator[Mend]
 
 def may_be_held_out_score(name: str) -> bool:
     """Whether a `STREAM.COLUMN` may be what a script chooses its best model by."""
-    column = name.partition(".")[2]
-    return bool(phase_of(name)) and not is_bookkeeping(column) and not terms(column) & NO_SCORE
+    return bool(phase_of(name)) and may_name_a_score(name.partition(".")[2])
 
 
 def _placing(run: Run, columns: Sequence[str], saves: Sequence[Save]) -> Iterator[Mend]:
@@ -99,10 +97,10 @@ def _placing(run: Run, columns: Sequence[str], saves: Sequence[Save]) -> Iterato
     if not reading.metric or not any("checkpoint_offset" in save.score.setting for save in numbered):
         return
     newest = max(numbered, key=lambda save: save.number)
-    said = (UNITS.get(number.label) for number in numbers_in(newest.name) if number.meaning == "counter")
+    said = (number.label for number in numbers_in(newest.name) if number.meaning == "counter")
     # An event file has only steps, even where they count epochs.
     logged = {unit_of(name.partition(".")[2]) for name in columns}
-    unit = next((unit for unit in said if unit and unit in logged), reading.metric.unit)
+    unit = next((unit for unit in said if unit in logged), reading.metric.unit)
     offset = 1 if min(save.number for save in numbered) == 0 and newest.number + 1 == reading.progress.done else 0
     is_one_ahead = reading.progress.done == newest.number == (reading.latest_at or 0) + 1
     if is_one_ahead and run.state == "done" and unit == reading.metric.unit == "epoch":

@@ -12,6 +12,8 @@ _FRACTION = re.compile(r"(?<![\d./])(\d{1,12}) ?/ ?(\d{1,12})(?![\d./])")
 _ALONE = re.compile(r"\W{0,40}\d{1,12} ?/ ?\d{1,12}\W{0,40}")
 _MAX_TOTALS = 4
 _FEW = 3
+# In a count as short as this, one less than the total is as likely one to go.
+_FEW_FROM_ZERO = 9
 
 
 class Fractions(ParserState):
@@ -44,7 +46,7 @@ def note_lone_fraction(recorder: Recorder, line: str) -> None:
 def full_fractions(records: Records) -> list[tuple[int, int]]:
     """Those of the training's last row, if each is at its total, or one short as a count from 0 ends."""
     found = [(int(at), int(total)) for at, total in _FRACTION.findall(records.state(PlacingState).last_fractions)]
-    return found if all(at == total or (_FEW * _FEW < at == total - 1) for at, total in found) else []
+    return found if all(at == total or (_FEW_FROM_ZERO < at == total - 1) for at, total in found) else []
 
 
 def counted_out(records: Records) -> int | None:

@@ -14,6 +14,7 @@ from collectord.formats.console.places import (
     PlacingState,
     epoch_heading,
     phase_heading,
+    within_epoch,
 )
 from collectord.formats.console.subjects import with_subject
 from collectord.formats.console.templates import NO_POSITION, ONE_BATCH, STARRED, Line, Template
@@ -166,9 +167,7 @@ def _below_step(recorder: Recorder, line: Line) -> bool:
         return False
     axis, row = axis_along(step.name), {step.name: step.at, **line.row}
     note_plan(recorder, axis, step.total)
-    if (heading := epoch_heading(recorder)) and not heading.steps_lead:
-        row["epoch"], axis = heading.epoch, axis_along(step.name, "epoch")
-    recorder.add(template.stream, axis, row)
+    recorder.add(template.stream, within_epoch(recorder, axis, row), row)
     step.rows, step.has_values = step.rows + 1, True
     return True
 

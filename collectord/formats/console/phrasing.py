@@ -169,13 +169,12 @@ def _announcement(sentence: Sentence) -> Template | None:
         return with_values("settings", sentence)
     if sentence.fields and all(name.lower().startswith("best") for name in sentence.names):
         return announced(sentence, REASONS["RECORD"])._replace(reason=REASONS["RECORD"])
-    if sentence.announces <= {"SAVING", "RECORD"} and sentence.announces and len(sentence.counts) == 1:
-        fields = tuple(field for field in sentence.fields if is_measurement(field.name))
-        if fields and unit_of(sentence.counts[0].name) in ("epoch", "step"):
-            reason = REASONS[max(sentence.announces)]
-            return Template("announced", (sentence.counts[0]._replace(total=None),), fields, reason=reason)
     if sentence.announces and sentence.announces <= {"SAVING", "RECORD"}:
-        return announced(sentence, REASONS[max(sentence.announces)])
+        reason = REASONS[max(sentence.announces)]
+        fields = tuple(field for field in sentence.fields if is_measurement(field.name))
+        if fields and len(sentence.counts) == 1 and unit_of(sentence.counts[0].name) in ("epoch", "step"):
+            return Template("announced", (sentence.counts[0]._replace(total=None),), fields, reason=reason)
+        return announced(sentence, reason)
     return next((refused(sentence, why) for tag, why in REASONS.items() if tag in sentence.announces), None)
 
 

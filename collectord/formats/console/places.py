@@ -5,7 +5,8 @@ from typing import ClassVar
 from msgspec import Struct
 
 from collectord.formats.console.unsure import sure_rows
-from collectord.series.records import ParserState, Recorder
+from collectord.formats.rows import axis_along
+from collectord.series.records import ParserState, Recorder, Row
 from collectord.series.streams import AFTER_STEP, Axis, Position
 
 # The axes of values that take their position from an earlier line.
@@ -108,6 +109,15 @@ class PlacingState(ParserState):
 def epoch_heading(recorder: Recorder) -> EpochHeading | None:
     """The last, if there has been one."""
     return recorder.state(EpochHeading) if EpochHeading.key in recorder.memo else None
+
+
+def within_epoch(recorder: Recorder, axis: Axis, row: Row) -> Axis:
+    """The axis for a row along steps. Below an epoch's heading, the row gains that epoch."""
+    heading = epoch_heading(recorder)
+    if heading is None or heading.steps_lead:
+        return axis
+    row["epoch"] = heading.epoch
+    return axis_along(axis.column, "epoch")
 
 
 def phase_heading(recorder: Recorder) -> PhaseHeading | None:

@@ -26,6 +26,7 @@ from collectord.formats.console.places import (
     StepHeading,
     epoch_heading,
     phase_heading,
+    within_epoch,
 )
 from collectord.formats.console.resuming import Reloaded, add_inference
 from collectord.formats.console.settings import note_settings, note_stated_plan
@@ -90,8 +91,7 @@ def _row(recorder: Recorder, line: Line) -> bool:
             return False
         if (total := totals.get(axis.column)) and not is_held_out(template.stream):
             state.step, state.total_steps = row[axis.column], total
-        if EpochHeading.key in memo and not (heading := recorder.state(EpochHeading)).steps_lead:
-            row["epoch"], axis = heading.epoch, axis_along(axis.column, "epoch")
+        axis = within_epoch(recorder, axis, row)
     stream = template.stream
     if PhaseHeading.key in memo:
         stream = _phase_of_row(recorder, line, axis) or stream

@@ -35,9 +35,8 @@ def joined(root: str, pieces: Pieces) -> tuple[list[RunRef], Pieces]:
         for name in {piece.host for piece in group.pieces if piece.host}:
             hosted.setdefault(name, []).append(group)
     gone = {name for name, its in hosted.items() if _dissolves(refs[name], pieces.hosts[name], its, homes)}
-    unclaimed = [
-        path for path in pieces.unlogged if path not in homes.values() and not is_kind(posixpath.basename(path))
-    ]
+    claimed = set(homes.values())
+    unclaimed = [path for path in pieces.unlogged if path not in claimed and not is_kind(posixpath.basename(path))]
     gone |= {
         name for name, its in hosted.items() if _hides_trainings(pieces.hosts[name], its, unclaimed, places.traces)
     }
@@ -122,8 +121,11 @@ def _dissolves(ref: RunRef, host: Host, groups: Sequence[Group], homes: dict[Gro
 
 def _hides_trainings(host: Host, groups: Sequence[Group], unclaimed: Sequence[str], traces: Traces) -> bool:
     """Several jobs that each begin a training, beside several folders of saves, are not the attempts of one run."""
-    has_folders = sum(map(traces.has_saves, unclaimed[:_MAX_WEIGHED])) > 1 if host.is_project else False
-    return has_folders and not host.has_saves and fresh_trainings(groups[:_MAX_WEIGHED], traces) > 1
+    if not host.is_project or host.has_saves:
+        return False
+    return (
+        sum(map(traces.has_saves, unclaimed[:_MAX_WEIGHED])) > 1 and fresh_trainings(groups[:_MAX_WEIGHED], traces) > 1
+    )
 
 
 def _note_adrift(groups: Sequence[Group], traces: Traces) -> None:

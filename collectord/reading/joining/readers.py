@@ -34,8 +34,7 @@ def is_evaluation(group: Group, traces: Traces) -> bool:
 
 def fresh_trainings(groups: Sequence[Group], traces: Traces) -> int:
     """How many of these jobs train from the first position that any of them has."""
-    openings = [opening for group in groups if group.job and (opening := _opening(group, traces)).starts]
-    trained = [opening for opening in openings if opening.trains]
+    trained = [_opening(group, traces) for group in groups if group.job and trains(group, traces)]
     first = min(trained, key=lambda opening: sorted(opening.starts.items()), default=None)
     return sum(opening.starts_as(first) for opening in trained) if first else 0
 

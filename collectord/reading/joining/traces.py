@@ -56,6 +56,7 @@ class Traces:
     def __init__(self, root: str) -> None:
         self._disk = Disk(root)
         self._saves: dict[str, Stamps] = {}
+        self._openings: dict[tuple[str, ...], Opening] = {}
         self.watched: Stamps = {}
 
     def has_saved(self, folder: str, since: float, until: float = math.inf) -> bool:
@@ -97,7 +98,12 @@ class Traces:
         return max((written / 1e9 for _, written in stamps.values()), default=math.inf)
 
     def opening(self, logs: Iterable[str]) -> Opening:
-        """Of one job's outputs."""
+        """Of one job's outputs. Several rules ask, and they are read once."""
+        if (paths := tuple(logs)) not in self._openings:
+            self._openings[paths] = self._read_opening(paths)
+        return self._openings[paths]
+
+    def _read_opening(self, logs: Iterable[str]) -> Opening:
         starts: dict[str, Position] = {}
         epochs: list[Position] = []
         stamps, trains = stamps_of(self._disk.root, logs), False
