@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from collectord.formats.console.closing import EndLine, end_lines, was_stopped
+from collectord.formats.console.closing import EndLine, end_lines, new_last_words, was_stopped
 from collectord.formats.console.end_lines import HINTS, Weight
 from collectord.formats.console.fractions import counted_out, full_fractions
 from collectord.formats.console.places import PlacingState
@@ -32,6 +32,8 @@ _FLUSH_LAG = 5.0
 _RUNTIMES = ("train_runtime", "train/train_runtime")
 # A run this short matches too many things by chance.
 _FEW = 3
+# After so many rows, a script has printed what it prints as it goes along.
+_HABIT = 10
 _TIMES_LEFT = ("eta_seconds", "eta")
 
 
@@ -86,6 +88,23 @@ def _end_line(evidence: _Evidence) -> str | None:
 
 def _hint(evidence: _Evidence) -> str | None:
     return _printed(evidence, *HINTS)
+
+
+def _new_last_words(evidence: _Evidence) -> str | None:
+    """In a young run, any line may be the first of its kind."""
+    reading, streams = evidence.reading, evidence.streams
+    is_young = max(map(len, streams.values()), default=0) < _HABIT
+    if is_young or (reading.progress.unit == "epoch" and reading.progress.done <= _FEW) or _is_short(reading, streams):
+        return None
+    lines = [
+        (EndLine(line.text, "hint"), tail)
+        for records, tail in evidence.consoles
+        for line in new_last_words(records)
+        # Along steps, a first validation may come after any number of rows.
+        if not line.is_measure or (reading.progress.unit == "epoch" and reading.progress.done >= _HABIT)
+    ]
+    said = _printed(evidence._replace(lines=lines), "hint")
+    return said and f"{said} after its last row, and nothing like it before"
 
 
 def _report_alone(evidence: _Evidence) -> str | None:
@@ -245,6 +264,7 @@ _WEAK_SIGNS: tuple[_Sign, ...] = (
     _last_row_is_full,
     _only_test,
     _hint,
+    _new_last_words,
     _report_alone,
 )
 

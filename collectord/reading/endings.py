@@ -13,6 +13,7 @@ from collectord.logs.signatures import Signatures
 from collectord.reading.log_file import LogFile
 from collectord.runs.failures import Diagnosis, diagnose, gravity
 from collectord.runs.run import Ending
+from collectord.series.names import is_unnamed
 from collectord.series.records import Recorder, Records
 from collectord.system.fingerprint import Stamp, stamp_of
 from collectord.text.printable import printable, without_escapes
@@ -132,6 +133,8 @@ def _has_moving_rows(lines: list[str]) -> bool:
     return any(
         len(set(table.columns[table.axis.column])) > (3 if table.axis.is_last_resort else 1)
         for table in recorder.records.tables.values()
+        # An error's message may hold an array.
+        if not any(map(is_unnamed, table.columns))
     )
 
 

@@ -38,6 +38,7 @@ _LONE_ERRORS = (
     r"terminate called after throwing",
     r"^F\d{4} [\d:.]+ +\d+ \S+\] |: F \S{1,200}\] ",
     r"^\S{0,200}(?:luajit|lua[\d.]*): \S{1,200}\.lua:\d+: ",
+    r"\[(?:Exception|FATAL)\]:? \w|(?<= )(?:FATAL|CRITICAL)(?::| [-|]) .{0,200}(?i:fail|error: [a-z]|exception)",
     # What a script says of an exception that it has caught.
     r"(?i:\btraining (?:has )?(?:failed|crashed)(?:[.!]*$|:| with | due to ))",
     r"(?i:\b(?:error|exception) (?:occurred )?during (?:the )?training: *[a-z'])",
@@ -49,6 +50,9 @@ _FATAL = (
     r"|: error: (?:unrecognized arguments|the following arguments are required|argument -)"
 )
 _MOST_FLUSHED = 30
+# Hydra prints this in place of a traceback, a few lines after the cause.
+_WITHHELD = "HYDRA_FULL_ERROR=1 for a complete stack trace"
+_CAUSE = rf"{_NAME}\b|Error |Could not |Cannot |In '|Key '|Missing "
 # protobuf prints the last of these at import, and the program goes on.
 _SURVIVED = r"(?i)retry|retries|skip|ignor|fall(?:ing)? ?back|continu|warn|instead|GetPrototype"
 # What may follow the error that ends a job: the rest of its message, and the words of whoever started it.
@@ -91,6 +95,9 @@ def telling_lines(text: str) -> Iterator[Line]:
             pass
         elif place >= last_words - _MOST_FLUSHED and re.search(_FATAL, line):
             yield Line(line, True)
+        elif place >= last_words - _MOST_FLUSHED and _WITHHELD in line and not any(TRACEBACK in one for one in lines):
+            said = (one for one in reversed(lines[max(place - _MOST_FLUSHED, 0) : place]) if re.match(_CAUSE, one))
+            yield Line(next(said, line), True)
         elif place >= last_words and not harmless and (error := _lone_error(line)):
             yield Line(error, True)
         else:

@@ -119,7 +119,7 @@ _HINTS = (
     *("return code", "Interrupt", "can't open", "ailed", "rashed", "\nF", ": F "),
     *("^C", "control-C", "nterrupted", "State", "xit", "EXIT", "topping", "borting", "erminating", "bad_alloc"),
     *(".lua:", "ALLOC_FAILED", "zsh: ", "已", "段错误"),
-    *("unbound variable", "not found", "No such file", "Permission denied", "No module named"),
+    *("unbound variable", "not found", "No such file", "Permission denied", "No module named", "FATAL", "_ERROR"),
 )
 _CONSEQUENCE = r"ChildFailedError|DistBackendError|NCCL error|collective operation timeout|SignalException"
 # What a helper process or another rank raises once the one that it talks to is gone.

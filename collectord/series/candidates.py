@@ -1,8 +1,10 @@
 """Which of a run's measures may be its metric, by what their names and rows show."""
 
+import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate, islice
 
 from collectord.series.names import (
     goal_of,
@@ -39,6 +41,7 @@ _OF_AN_AGENT = word_set(
     "ep episode episodes timestep timesteps policy actor critic value entropy kl epsilon q env rollout"
 )
 _SELDOM = 5
+_ROUNDING = 2e-3
 
 
 def candidates_among(streams: Streams, measured: list[Column]) -> list[Column]:
@@ -80,6 +83,17 @@ def may_name_a_score(column: str) -> bool:
 def moves(streams: Streams, pair: Column) -> bool:
     """Whether its first values have fractions, and differ."""
     return len({value for value in first_floats(streams[pair[0]].columns[pair[1]], 3) if value % 1}) > 1
+
+
+def is_sum_of_neighbours(streams: Streams, pair: Column) -> bool:
+    """Whether, in its first row, two or more of the columns just before it or just after it add up to it."""
+    columns = streams[pair[0]].columns
+    row = [(name, cells[0]) for name, cells in columns.items() if type(cells[0]) is float]
+    at = next((at for at, (name, _) in enumerate(row) if name == pair[1]), None)
+    if at is None:
+        return False
+    sums = (islice(accumulate(value for _, value in side), 1, None) for side in (row[at + 1 :], row[:at][::-1]))
+    return any(math.isclose(total, row[at][1], rel_tol=_ROUNDING) for side in sums for total in side)
 
 
 def precedes(streams: Streams, lone: list[Column], series: list[Column]) -> bool:

@@ -11,6 +11,7 @@ from collectord.series.candidates import (
     candidates_among,
     is_gleaned,
     is_one_batch,
+    is_sum_of_neighbours,
     moves,
     place_of_a_set,
     precedes,
@@ -26,6 +27,7 @@ from collectord.series.names import (
     is_loss,
     is_main_loss,
     is_measurement,
+    is_unnamed,
     measures_in,
     phase_of,
     terms,
@@ -37,7 +39,9 @@ from collectord.series.research_fields import FieldName, ranked_by_field
 from collectord.series.streams import Position, Streams, unit_of
 from collectord.series.sureness import further_words, is_penalty, is_sure, plainness, scripts_rival
 
-DefaultBasis = Literal[FieldName, "held out", "announced", "training", "one batch", "hint", "only series"]
+DefaultBasis = Literal[
+    FieldName, "held out", "announced", "training", "one batch", "hint", "only series", "first series"
+]
 # Scripts seldom compute these on their training data.
 _OF_AN_EVALUATION = word_set("f1 auc auroc aupr auprc rocauc mcc spearman pearson hitrate")
 _PHASES = word_set("val valid validation eval dev test")
@@ -93,6 +97,8 @@ def default_metric(streams: Streams, columns: Sequence[Column], remarks: Remarks
     ]
     if not measured:
         return _by_a_hint(streams, columns)
+    if total := _total_of_terms(streams, columns, measured):
+        return Default(total, "training", False)
     candidates = candidates_among(streams, measured)
     by_field = ranked_by_field(streams, columns, candidates)
     chosen = Default(*by_field, False) if by_field else _in_general(streams, candidates)
@@ -111,6 +117,14 @@ def default_metric(streams: Streams, columns: Sequence[Column], remarks: Remarks
     return chosen._replace(is_sure=is_sure(streams, columns, chosen.column, qualifier))
 
 
+def _total_of_terms(streams: Streams, columns: Sequence[Column], measured: Sequence[Column]) -> Column | None:
+    """A `total` that is the sum of the values around it is the training's loss, whatever those are called."""
+    if any(phase_of(".".join(pair)) or is_main_loss(pair[1]) for pair in measured):
+        return None
+    totals = (pair for pair in columns if pair[1].lower() in ("total", "tot") and moves(streams, pair))
+    return next((pair for pair in totals if is_sum_of_neighbours(streams, pair)), None)
+
+
 def _by_a_hint(streams: Streams, columns: Sequence[Column]) -> Default | None:
     """With no known measure: a column whose name suggests one, or else the only one that behaves as one does."""
     moving = [
@@ -122,7 +136,10 @@ def _by_a_hint(streams: Streams, columns: Sequence[Column]) -> Default | None:
     hinted = {pair: hint for pair in moving if (hint := hint_in(pair[1]))}
     if hinted:
         return Default(min(hinted, key=lambda pair: (not phase_of(".".join(pair)), hinted[pair], pair)), "hint", False)
-    return Default(moving[0], "only series", False) if len(moving) == 1 else None
+    if len(moving) == 1:
+        return Default(moving[0], "only series", False)
+    unnamed = [pair for pair in moving if is_unnamed(pair[1])]
+    return Default(min(unnamed), "first series", False) if unnamed else None
 
 
 def _detail(name: str) -> tuple[int, int]:

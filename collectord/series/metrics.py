@@ -35,6 +35,7 @@ _REASONS: dict[Basis, str] = {
     "training": "nothing is known to be of validation or test data, and it is the likeliest of the other measures",
     "hint": "no column is known as a measure of a model, and its name suggests one",
     "only series": "no column is known as a measure of a model, and it is the only one that changes as one does",
+    "first series": "the log names none of its numbers, and it is the first that changes as a measure does",
     "one batch": "the run logs nothing better than the values of single training steps",
 }
 # The streams of rows whose log gives them no name.
@@ -86,7 +87,7 @@ class Metric(Struct, frozen=True, array_like=True):
     @property
     def shows_divergence(self) -> bool:
         """Whether its NaN means that training has failed. A field's measure is NaN where there was nothing to score."""
-        return not self.guess or not (self.is_of_a_field or self.basis in ("hint", "only series"))
+        return not self.guess or not (self.is_of_a_field or self.basis in ("hint", "only series", "first series"))
 
     @property
     def warning(self) -> str | None:
@@ -161,7 +162,7 @@ def choose_metric(
         guess = f"nothing says whether {stream}.{column} should fall or rise; set `goal`"
         # A `val` that overfits from the start still goes the way of the `train` beside it.
         trend = "train" if column == "val" and "train" in streams[stream].columns else column
-        is_rising = basis in ("held out", "only series") and _has_risen(streams[stream].points(trend))
+        is_rising = basis in ("held out", "only series", "first series") and _has_risen(streams[stream].points(trend))
         hint = hint_in(column) if basis == "hint" else None
         goal = hint[1] if hint else "max" if "score" in words(column) or is_rising else "min"
     return Metric(

@@ -11,12 +11,24 @@ Goal = Literal["min", "max"]
 DEFAULT_STREAM = "metrics"
 # Describes the second value in `Val loss 0.6 (0.3)`.
 BRACKETED = "in_brackets"
+_UNNAMED = "unnamed_"
+
+
+def _slips(word: str) -> set[str]:
+    """How it is mistyped: with two letters swapped or, in a long word, one left out, doubled or put in."""
+    cuts = [(word[:at], word[at:]) for at in range(1, len(word))]
+    swapped = {start + rest[1] + rest[0] + rest[2:] for start, rest in cuts[:-1]}
+    changed = (start + part for start, rest in cuts for part in (rest[1:], rest[0] + rest, "a" + rest, "i" + rest))
+    return swapped.union(changed if len(word) > 7 else ())
+
 
 _SYNONYMS = {
+    **{slip: "val" for word in ("valid", "validation", "evaluation") for slip in _slips(word)},
+    **dict.fromkeys(_slips("accuracy"), "acc"),
     **dict.fromkeys(("vali", "valid", "validate", "validation", "eval", "evaluation", "dev"), "val"),
     "training": "train",
     "testing": "test",
-    **dict.fromkeys(("accuracy", "accurancy", "accuray", "accu", "accy", "accur"), "acc"),
+    **dict.fromkeys(("accuracy", "accurancy", "accu", "accy", "accur"), "acc"),
     "error": "err",
     "losses": "loss",
     "rew": "reward",
@@ -214,6 +226,16 @@ def is_about_a_measure(description: str) -> bool:
 def is_described(name: str) -> bool:
     """Whether it has words in square brackets, as a name does that was only gleaned from a sentence."""
     return bool(re.search(r"\[[^\W\d]\w*\]$", name))
+
+
+def unnamed_column(place: int) -> str:
+    """What a line's first, second or later number is called where the log gives it no name."""
+    return f"{_UNNAMED}{place}"
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether it is such a name."""
+    return name.startswith(_UNNAMED) and name.removeprefix(_UNNAMED).isdigit()
 
 
 def may_mean_the_same(name: str, better: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from collectord.series.names import DEFAULT_STREAM, is_measurement, words
+from collectord.series.names import DEFAULT_STREAM, is_measurement, is_unnamed, words
 from collectord.series.pairing import agree
 from collectord.series.scans import first_floats
 from collectord.series.streams import Series, Stream
@@ -42,7 +42,7 @@ def _phase_of(path: str) -> str | None:
 
 def _would_be_lost(own: Stream, others: Sequence[Stream]) -> bool:
     """As a last resort beside sure rows, or for other values under the same name."""
-    measures = list(filter(is_measurement, own.columns))
+    measures = [name for name in own.columns if is_measurement(name) or is_unnamed(name)]
     if differs := list(_differences(own, others, measures)):
         return any(differs)
     return bool(measures) and own.axis.is_last_resort and any(not other.axis.is_last_resort for other in others)

@@ -26,7 +26,7 @@ from collectord.text.problems import Problem
 from collectord.version import VERSION
 
 # Raise the number whenever a change to reading would give another result for the same files.
-_FORMAT = 11
+_FORMAT = 12
 _INDEX = "cursors.index"
 # The runs are stored in blocks, so that neither loading nor saving holds them all twice.
 _BLOCK_RUNS = 500

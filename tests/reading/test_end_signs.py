@@ -485,6 +485,7 @@ def test_a_closing_test_in_whole_percents(root):
     assert entry["run"]["results"] == {"test_Accuracy": 55}
 
 
+WITHHELD = "Set the environment variable HYDRA_FULL_ERROR=1 for a complete stack trace.\n"
 AFTER_THE_LOOP = [
     "Plots saved to out/curves.png",
     "Models saved to out/agent",
@@ -586,6 +587,12 @@ def test_a_count_of_completed_steps_is_no_plan(root):
         ("/var/spool/job7/slurm_script: line 12: python: command not found\n", "failed"),
         ("python: error while loading shared libraries: libpython3.so: cannot open shared object file\n", "failed"),
         ("usage: My trainer [-h]\nMy trainer: error: unrecognized arguments: --fast\n", "failed"),
+        ("training ...\n[Exception] called on an undefined Tensor\n", "failed"),
+        ("2031-03-04 10:00:00 - CRITICAL - Failed to load the model\n", "failed"),
+        ("2031-03-04 10:00:00 - CRITICAL - val error 0.31\n", "stalled"),
+        (traceback("ValueError: bad weights:") + "".join(f"0.{n} 0.5\n" for n in range(1, 10)), "failed"),
+        (f"Error in call to target 'nets.Net':\nTypeError('no width')\nfull_key: net\n\n{WITHHELD}", "failed"),
+        (f"Could not override 'optim.lr'.\nTo append to your config use +optim.lr=1\n\n{WITHHELD}", "failed"),
         ("val: error rate 0.31\n", "stalled"),
         ("git: error: no remote\nloading the data\n", "stalled"),
         ("fit.sh: line 3: conda: command not found\nloading the data\n", "stalled"),
@@ -621,3 +628,29 @@ def test_a_further_stage_that_is_announced_in_words_keeps_a_run_from_being_over(
 def test_epochs_of_decay_belong_to_the_plan(root):
     run = judged(root, {"train.log": "Namespace(n_epochs=5, n_epochs_decay=100)\n" + epochs(total=None), **SAVES})
     assert (run.state, run.reading.progress.total) == ("stalled", 105)
+
+
+@pytest.mark.parametrize(
+    "line", ["Saving the model", "[Exiting] reader done!", "Closing down the server", "已写出 a.csv", "macro_f1: 0.83"]
+)
+def test_a_word_of_closing_that_is_new_after_many_rows_is_a_guess_that_needs_silence(root, line):
+    run = judged(root, epochs(last=12, total=None) + line + "\n")
+    assert (run.state, over(run).holds) == ("done", False)
+    assert judged(root, {}, later=0).state == "running"
+    for log in (
+        epochs(last=12) + line,
+        epochs(last=5, total=None) + line,
+        epochs(last=6, total=None) + f"{line} for now\n" + epochs(7, 12, total=None) + line,
+        epochs(last=12, total=None) + f"Epoch 12: {line}",
+        epochs(last=12, total=None) + f"Received SIGTERM\n{line}",
+    ):
+        assert judged(root, log + "\n").state == "stalled"
+
+
+def test_a_first_validation_along_steps_is_no_end(root):
+    log = "".join(f"step {n} loss 0.{n}\n" for n in range(1, 30))
+    assert judged(root, log + "Val loss: 0.4\n").state == "stalled"
+
+
+def test_a_final_result_may_name_its_epoch(root):
+    assert judged(root, epochs(last=12, total=None) + "FINAL BEST RESULT: Epoch: 9 Dev loss: 0.2\n").state == "done"

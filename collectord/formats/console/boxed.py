@@ -6,11 +6,13 @@ from typing import ClassVar
 from msgspec import field
 
 from collectord.documents.values import number
+from collectord.formats.console.places import PlacingState
 from collectord.formats.console.placing import ROUNDED
 from collectord.formats.console.unsure import BY_ROW, add_unsure
 from collectord.formats.rows import add_row, shape_of
-from collectord.series.names import DEFAULT_STREAM
-from collectord.series.records import MAX_COLUMNS, TOO_WIDE, ParserState, Recorder
+from collectord.series.names import DEFAULT_STREAM, measures_in, phase_of
+from collectord.series.records import MAX_COLUMNS, TOO_WIDE, ParserState, Recorder, Row
+from collectord.series.scans import is_finite
 
 _RULE = re.compile(r"-{8,}+(?P<second>  -++)?\s*")
 # Between two rules with a gap, as rlkit and garage print them, there are no bars.
@@ -71,6 +73,7 @@ def _close(recorder: Recorder, box: dict[str, str], axis: str | None) -> None:
     shape = shape_of(tuple(row), axis)
     if shape.is_config or not shape.has_measurement:
         return
+    row |= _more_exact(recorder, row)
     if shape.axis is None:
         add_unsure(recorder, DEFAULT_STREAM, BY_ROW, row)
         return
@@ -82,3 +85,15 @@ def _close(recorder: Recorder, box: dict[str, str], axis: str | None) -> None:
     else:
         recorder.skip(ROUNDED)
         add_unsure(recorder, DEFAULT_STREAM, BY_ROW, {name: row[name] for name in row if name != column})
+
+
+def _more_exact(recorder: Recorder, row: Row) -> Row:
+    """A box may show three digits of a value that the line before it has printed in full."""
+    _, rows, printed = recorder.state(PlacingState).last_loose or (None, None, {})
+    return {
+        name: exact
+        for said, exact in (printed.items() if rows == recorder.records.count else ())
+        for name, value in row.items()
+        if measures_in(said) and (measures_in(name), phase_of(name)) == (measures_in(said), phase_of(said))
+        if is_finite(exact) and float(f"{exact:.3g}") == value
+    }

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from collectord.formats.console.caveats import note_best_model, note_data
 from collectord.formats.console.clauses import wording
 from collectord.formats.console.end_lines import HINTS, Weight, end_rule, heading_of, is_bare_end, is_early_stop
+from collectord.formats.console.epilogue import FirstLine, first_said, note_first_words
 from collectord.formats.console.fractions import note_lone_fraction
 from collectord.formats.console.plan_lines import note_plans
 from collectord.formats.console.rounds import goes_on
@@ -121,6 +122,7 @@ def note_closing(recorder: Recorder, line: str) -> None:
     note_data(recorder, lower)
     note_best_model(recorder, lower)
     note_lone_fraction(recorder, line)
+    note_first_words(recorder, noted.text, lower)
     if _STOP_HINT.search(lower) and stop_cue(noted.text):
         state.stops = _with(state.stops, noted)
     elif _HINT.search(lower):
@@ -139,6 +141,13 @@ def note_closing(recorder: Recorder, line: str) -> None:
 def other_lines(recorder: Recorder) -> int:
     """How many lines `note_closing` has counted."""
     return recorder.state(ClosingState).other_lines
+
+
+def has_just_ended(recorder: Recorder) -> bool:
+    """Whether it has said that the training is over, for the first time and since its last row."""
+    ends = recorder.state(ClosingState).ends
+    statements = [line for line in ends if (rule := end_rule(line.text)) and rule.weight == "statement"]
+    return [line.rows for line in statements] == [recorder.records.count]
 
 
 def _with(lines: list[NotedLine], line: NotedLine) -> list[NotedLine]:
@@ -197,6 +206,16 @@ def end_lines(records: Records) -> list[EndLine]:
         if not is_going_on and not _is_routine(records, rule.weight, alike, line):
             found.append(EndLine(line.text, rule.weight))
     return found
+
+
+def new_last_words(records: Records) -> list[FirstLine]:
+    """The lines after the last row that say something which no earlier line has said."""
+    noted = records.state(ClosingState).noted if ClosingState.key in records.memo else []
+    return [
+        line
+        for line in first_said(records)
+        if not _sequel(records, line.rows) and not any(one.rows >= line.rows and goes_on(one.text) for one in noted)
+    ]
 
 
 def was_stopped(records: Records) -> bool:

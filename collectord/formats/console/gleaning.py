@@ -6,6 +6,7 @@ They never change how the other values of their line are read. See `understandin
 import re
 from collections.abc import Callable, Iterator
 
+from collectord.formats.console.cells import unnamed_cells
 from collectord.formats.console.fields import NO_MEASURE, Field, FieldRule, ends_cleanly, qualified, values_from
 from collectord.formats.console.patterns import Match, Pattern
 from collectord.formats.console.tokens import Token, Tokens, message_of, tags_in
@@ -45,6 +46,9 @@ def gleaned(tokens: Tokens, known: list[Field]) -> list[Field]:
     fields += _f_scores(known)
     named = {field.value for field in fields}
     fields += (field for field in _of_several_words(tokens, known) if field.value not in named)
+    cells = unnamed_cells(tokens, [*known, *fields])
+    scores = {field.value: field for field in _f_scores(cells)}
+    fields += (scores.get(cell.value, cell) for cell in cells)
     return [field._replace(is_gleaned=True) for field in fields]
 
 

@@ -18,6 +18,7 @@ from collectord.series.names import (
     is_held_out,
     is_loss,
     is_measurement,
+    is_unnamed,
     measures_in,
     words,
 )
@@ -35,11 +36,13 @@ COUNTED = "counted_"
 UNKNOWN = "unknown_"
 # And those of lines and bars in which no name is known. The name of a line's count follows.
 NAMELESS = "nameless_"
+# And those of lines that have no names at all. Their shape follows.
+NUMBERS = f"{NAMELESS}numbers_"
 # The stream of the new best values that lines announce without a position.
 IMPROVEMENTS = "improvements"
 
 MAX_IN_CONFIG = 20
-_FEW_ROWS = 3
+_FEW_ROWS, _FEW_NUMBERS = 3, 8
 # Fewer match a count by chance, and the output of more would not have fitted a buffer.
 _FEW_PASSES, _MOST_PASSES = 4, 1000
 
@@ -247,7 +250,18 @@ def _nameless(spare: Tables) -> Tables:
         if (count := table.columns.get(plain_name(name).removeprefix(NAMELESS))) is None or _mostly_rises(count)
         if any(_has_changed(cells) and not is_bookkeeping(column) for column, cells in table.columns.items())
     ]
+    named = [name for name in series if not plain_name(name).startswith(NUMBERS)]
+    series = named or [name for name in series if _is_a_curve(spare[name])]
     return {name: spare[name] for name in sorted(series, key=lambda name: len(spare[name].order))[-1:]}
+
+
+def _is_a_curve(table: Table) -> bool:
+    """Unlike in a dump of data, the first of its numbers that changes stays mostly to one side of where it began."""
+    first = next((cells for name, cells in table.columns.items() if is_unnamed(name) and cells[0] != cells[-1]), ())
+    if len(first) < _FEW_NUMBERS:
+        return False
+    later = [first[at] for at in range(len(first) - 1, 0, -(len(first) // MAX_IN_CONFIG + 1))]
+    return 5 * max(sum(value > first[0] for value in later), sum(value < first[0] for value in later)) >= 4 * len(later)
 
 
 def _mostly_rises(counts: Cells) -> bool:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from collectord.formats.console import unsure
 from collectord.formats.console.closing import note_closing, other_lines
 from collectord.formats.console.fractions import note_fraction
-from collectord.formats.console.last_resorts import NAMELESS, UNKNOWN, as_results
+from collectord.formats.console.last_resorts import NAMELESS, NUMBERS, UNKNOWN, as_results
 from collectord.formats.console.places import (
     BORROWED_EPOCH,
     BORROWED_STEP,
@@ -21,7 +21,7 @@ from collectord.formats.console.templates import NO_POSITION, ONE_BATCH, STARRED
 from collectord.formats.console.unread import note_unread
 from collectord.formats.console.unsure import add_unsure, latest_sure, sure_rows
 from collectord.formats.rows import axis_along, note_plan
-from collectord.series.names import DEFAULT_STREAM, is_held_out, is_measurement, words
+from collectord.series.names import DEFAULT_STREAM, is_held_out, is_measurement, unnamed_column, words
 from collectord.series.records import Recorder
 from collectord.series.streams import AFTER_STEP, Axis, Position
 
@@ -115,6 +115,16 @@ def place_counted(recorder: Recorder, line: Line) -> bool:
     return False
 
 
+def place_numbers(recorder: Recorder, line: Line) -> bool:
+    """Record values with no names as a last resort, until the log has better ones. Each shape is a stream."""
+    if not sure_rows(recorder):
+        row = {unnamed_column(place): value for place, value in enumerate(line.row.values(), 1)}
+        is_counted = type(row[unnamed_column(1)]) is int
+        add_unsure(recorder, f"{NUMBERS}{len(row)}{'_counted' * is_counted}", unsure.BY_ROW, row)
+        note_closing(recorder, line.text)
+    return False
+
+
 def note_caption(recorder: Recorder, name: str) -> None:
     """Remember a name, in case the next line is its value."""
     recorder.remember(Caption(name, (recorder.records.count, other_lines(recorder))))
@@ -124,7 +134,7 @@ def place_bare(recorder: Recorder, line: Line) -> bool:
     """Record a value alone as a last resort, if the line just before has named it."""
     caption = recorder.state(Caption) if Caption.key in recorder.memo else None
     if caption is None or caption.place != (recorder.records.count, other_lines(recorder) - 1):
-        return False
+        return place_numbers(recorder, line)
     if not is_measurement(caption.name):
         recorder.forget(PhaseHeading)
     fields = (line.template.fields[0]._replace(name=caption.name),)

@@ -7,6 +7,7 @@ from collectord.formats.console.batches import place_batch, place_item, place_la
 from collectord.formats.console.caveats import note_best_of, note_qualifiers
 from collectord.formats.console.closing import note_closing
 from collectord.formats.console.counters import OUTER_COUNTERS
+from collectord.formats.console.epilogue import note_first_measure
 from collectord.formats.console.fractions import note_fraction
 from collectord.formats.console.last_resorts import IMPROVEMENTS, as_results
 from collectord.formats.console.loose import (
@@ -15,6 +16,7 @@ from collectord.formats.console.loose import (
     place_counted,
     place_gauge,
     place_loose,
+    place_numbers,
     place_unknown,
     place_unknown_score,
 )
@@ -28,6 +30,7 @@ from collectord.formats.console.places import (
     phase_heading,
     within_epoch,
 )
+from collectord.formats.console.repeats import is_below_best_title, is_of_a_reloaded_model
 from collectord.formats.console.resuming import Reloaded, add_inference
 from collectord.formats.console.settings import note_settings, note_stated_plan
 from collectord.formats.console.subjects import contradicts_last_row, set_apart
@@ -281,6 +284,12 @@ def _loose(recorder: Recorder, line: Line) -> bool:
     state, says_best = recorder.state(PlacingState), "best" in line.text.lower()
     if says_best and state.last_loose == (state.epoch, recorder.records.count, line.row):
         return note_unread(recorder, line, REASONS["RECORD"])
+    if is_below_best_title(recorder, line):
+        return note_unread(recorder, line, REASONS["RECORD"])
+    if is_of_a_reloaded_model(recorder, line):
+        recorder.facts.results.update({f"final_{name}": v for name, v in line.row.items() if is_measurement(name)})
+        return False
+    note_first_measure(recorder, line.text, f"{line.template.label}.{line.template.first_name}")
     is_placed = place_loose(recorder, line)
     state.rows_at_entry = recorder.records.count if " = " in line.text and line.template.has_phase else None
     state.last_loose = None if says_best else (state.epoch, recorder.records.count, line.row)
@@ -309,6 +318,7 @@ _PLACERS: dict[Kind, Callable[[Recorder, Line], bool]] = {
     "counted": place_counted,
     "caption": _caption,
     "bare": place_bare,
+    "numbers": place_numbers,
     "settings": note_settings,
     "plan": note_stated_plan,
     "refused": _refused,

@@ -17,6 +17,7 @@ from collectord.formats.console.hindsight import in_hindsight
 from collectord.formats.console.json_lines import add_run, has_many, runs_in
 from collectord.formats.console.lines import BAR_SIGNS, split_bars, text_of
 from collectord.formats.console.pairs import add_text
+from collectord.formats.console.repeats import note_title
 from collectord.formats.console.resuming import note_loading
 from collectord.formats.console.settings import note_entry
 from collectord.formats.console.summaries import ClosingSummary, skip_summary
@@ -140,6 +141,8 @@ def _offer(recorder: Recorder, line: str, offers: Sequence[tuple[ReadLine, list[
 def _add_words(recorder: Recorder, line: str, axis: str | None) -> None:
     if not add_text(recorder, line, axis) and not note_loading(recorder, line) and not note_header(recorder, line):
         note_entry(recorder, line)
+        if "est" in line or "EST" in line:
+            note_title(recorder, line)
 
 
 def _note_done(recorder: Recorder, says_done: bool, rows_before: int) -> None:

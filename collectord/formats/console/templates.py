@@ -38,6 +38,7 @@ Kind = Literal[
     "counted",  # values of unknown names, after a count of an unknown name
     "caption",  # a measure alone, for the value on the next line
     "bare",  # a value alone
+    "numbers",  # values with no names
     "settings",  # parameters
     "plan",  # how long the run will be
     "refused",  # looks like values, and is none

@@ -15,11 +15,12 @@ from collectord.series.names import BRACKETED, is_held_out, is_measurement
 _LONE = re.compile(f"[:=] *(?:{DECIMAL} *%?|{WHOLE} *%)\\s*$")
 _PHASES = frozenset({"PHASE", "PHASE_VERB"})
 _TITLES = _PHASES | {"MEASURE"}
-_OPEN_TO_MORE = ("row", "loose", "refused", "mention", "unknown", "unknown score", "other phase")
+_OPEN_TO_MORE = ("row", "loose", "refused", "mention", "unknown", "unknown score", "other phase", "numbers")
 _MAX_PREFIX = 200
 _BARE_VALUE = re.compile(f"(?:^|[]:|-] +){DECIMAL} *%? *$")
 _COUNT_THEN_VALUE = re.compile(f"{WHOLE}[^{DECIMAL}]{{0,100}}+(?<=[:= ]){DECIMAL}")
-_SIGNED = re.compile(f"[:=] ?{DECIMAL}")
+_NAMED = re.compile(f"(?:[:=] ?|[A-Za-z] ){DECIMAL}")
+_NUMBERS = re.compile(rf"{DECIMAL}[ \t,;|)]*+(?:$|[{WHOLE}{DECIMAL}])|^tensor\(")
 # Most lines have none of these, and are then not taken apart.
 _TELLING = _PHASES | {
     "MEASURE",
@@ -45,7 +46,8 @@ def understand(skeleton: str, axis_name: str | None, in_bar: bool = False) -> Te
     if DECIMAL in skeleton and not may_be_row:
         is_bare = len(skeleton) < 100 and _BARE_VALUE.search(skeleton)
         may_be_row = in_bar or is_bare or _COUNT_THEN_VALUE.search(skeleton[:_MAX_PREFIX])
-        may_be_row = may_be_row or len(_SIGNED.findall(skeleton[:_MAX_PREFIX])) > 1
+        may_be_row = may_be_row or len(_NAMED.findall(skeleton[:_MAX_PREFIX])) > 1
+        may_be_row = may_be_row or (len(skeleton) < _MAX_PREFIX and _NUMBERS.search(skeleton))
     if tags.isdisjoint(_TELLING if has_number else _TITLES) and not may_be_row:
         return None
     sentence = parse(skeleton, axis_name)

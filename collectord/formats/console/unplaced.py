@@ -28,6 +28,7 @@ from collectord.series.names import (
     is_measurement,
     is_unknown_score,
     measures_in,
+    unnamed_column,
     words,
 )
 
@@ -35,6 +36,10 @@ _OLD_REDRAWN = Pattern("START - WHOLE ~s - WORD :")
 _REPORTED = Pattern("START accuracy DECIMAL WHOLE END")
 _ITEM = Pattern("ITEM SIGN|#? WHOLE|FRACTION")
 _BARE_VALUE = Pattern("START|LEVEL|STAMP|] SIGN|-|BAR? value=DECIMAL %? END")
+_TENSOR = Pattern("START tensor ( value=DECIMAL &,|)")
+_AMONG_NUMBERS = frozenset({"NUMBER", "COMMA", "BAR", "(", ")"})
+_BEFORE_NUMBERS = frozenset({"START", "STAMP", "LEVEL", "]", "-"})
+_MAX_NUMBERS = 8
 _OWN_COUNTER = Pattern("WORD #? WHOLE|FRACTION ,|-? END")
 _DARKNET = Pattern("START|: loss=DECIMAL , mean=DECIMAL avg loss? , lr=DECIMAL rate")
 _SASREC = Pattern("START ( a=DECIMAL , b=DECIMAL ) ( c=DECIMAL , d=DECIMAL ) &END|time")
@@ -100,6 +105,22 @@ def as_bare_value(sentence: Sentence) -> Template | None:
     if found is None or any("WORD" in token.tags for token in sentence.lead[1:2] if "LEVEL" not in sentence.tags):
         return None
     return Template("bare", fields=(Field("value", sentence.tokens[found.places["value"]].number),))
+
+
+def as_numbers(sentence: Sentence) -> Template | None:
+    """A few numbers after a logger's prefix, or a tensor that is printed alone. Square brackets make it an array."""
+    tokens = sentence.tokens
+    if found := _TENSOR.match(tokens, 0):
+        values = [tokens[found.places["value"]]]
+    else:
+        start = next(at for at in reversed(range(len(tokens) - 1)) if tokens[at].tags.isdisjoint(_AMONG_NUMBERS))
+        is_bare = not (sentence.fields or sentence.counters or "MEASURE" in sentence.tags)
+        is_bare &= not tokens[start].tags.isdisjoint(_BEFORE_NUMBERS) and (not start or bool(tokens[start + 1].gap))
+        values = [token for token in tokens[start:] if "NUMBER" in token.tags] if is_bare else []
+    if len(values) > _MAX_NUMBERS or not any("DECIMAL" in value.tags for value in values):
+        return None
+    fields = tuple(Field(unnamed_column(place), value.number) for place, value in enumerate(values, 1))
+    return Template("numbers", fields=fields)
 
 
 def as_warned(sentence: Sentence) -> Template | None:

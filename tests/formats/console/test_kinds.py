@@ -48,6 +48,10 @@ KINDS = {
     "a save in Chinese": ("metrics.val_loss", "Epoch <e> val_loss <v>\n保存最佳模型 (val_loss=<x>)\n"),
     "a loss that is never computed": ("metrics.train_loss", "epoch <e> | train_loss: <v> | test_loss: 0.000\n"),
     "a star for the training too": ("test.Acc@1", "Epoch: [<e>][0/9] Loss <t>\n * Acc@1 <x>\nTest: [0/5] Loss <x> (<x>)\n * Acc@1 <v>\n"),
+    "the best values below a title": ("metrics.ndcg", "epoch <e>\nloss: <t>\n## current ##\nndcg: <v>\nhr@5: <x>\n## best_metrics ##\nndcg: 0.81\nhr@5: <x>\n"),
+    "a new best above the current value": ("metrics.val_acc", "Epoch <e>\nloss: <t>\nBest results:\nVal acc: <v>\n"),
+    "a reloaded model after the end": ("evaluation.bleu", "Epoch <e>, Step: <s>, Loss: <t>\nEvaluation result bleu: <v>\n", "Training ended after 4 epochs.\nLoad model from 100.ckpt\nEvaluation result bleu: 0.9\nEvaluation result bleu: 0.95\n"),
+    "a model that is reloaded for each validation": ("epoch_end.val_acc", "Epoch <e> loss <t>\nTraining finished\nLoad model from last.pt\nVal acc: <v>\n"),
     "one evaluation more at the end": ("metrics.val_loss", "Epoch <e>/4\nTrain loss: <t>\nVal loss: <v>\n", "Once more:\nVal loss: 0.1\n"),
     "the first and last validation again": ("metrics.val/acc", "step:<s> - loss:<t> - val/acc:<v>\n", "Final metrics: {'val/acc': 0.74}\n"),
     "a threshold in a remark": ("metrics.val_accuracy(IoU@0.7)", "Epoch <e> val accuracy (IoU=0.7): <v>\n"),
@@ -151,6 +155,12 @@ KINDS = {
     "a cost": ("metrics.cost", "Epoch: 000<e> cost= <v>\n"),
     "BLEU": ("dev.BLEU-4", "Epoch <e> - Dev: BLEU-1 <x>, BLEU-4 <v>\n"),
     # Values that are only gleaned.
+    "a cell of an unknown name": ("metrics.val-spec", "step <s>  loss <t>  val-spec <v>  (7.8 it/s)\n"),
+    "a name of several words": ("metrics.val_spectral_dist", "step <s>, loss <t>, val spectral dist <v>\n"),
+    "something glued to a name": ("metrics.val", "[Step <s>] Train <t> | Val~20% <v>\n"),
+    "single letters": ("metrics.fscore[f]", "p <x> r <x> f <v>\n"),
+    "a mistyped phase": ("val.Vaildation_accuracy", "Epoch <e>\nTraining accuracy: <x>\nVaildation accuracy: <v>\n"),
+    "a mistyped measure": ("metrics.val_accuarcy", "epoch <e> loss <t> val_accuarcy <v>\n"),
     "words after the measure": ("val.Log-Loss[per_event]", "Epoch <e> loss <t>\nVal Negative Log-Loss per event: <v>\n"),
     "a remark with no sign": ("test.test_Loss[MSE]", "Epoch <e> loss <t>\nTest Loss (MSE) <v>\n"),
     "a fraction before the value": ("metrics.accuracy", "accuracy: 5/100=<v>\n"),
@@ -507,3 +517,73 @@ def test_the_only_batch_of_each_evaluation_is_a_guess(root, line, is_sure):
 def test_padded_columns_with_commas_and_no_counter(root):
     entry, _ = read(root, {"log.txt": "train_loss, test_loss\n" + "".join(f"    9.9,    {v}\n" for v in SCORES)})
     assert entry["metrics"]["test_loss"] == SCORES
+
+
+def test_each_cell_of_a_row_is_a_column_and_no_unit_or_prose_is(root):
+    line = "step {0}, loss 1.{0}, adv 2.{0}, Mean Q Value -3.{0} | energy 4.{0} J, we went on with 5.{0}\n"
+    entry, _ = read(root, {"train.log": "".join(map(line.format, (1, 2)))})
+    assert entry["metrics"] == {"step": [1, 2], "loss": [1.1, 1.2], "adv": [2.1, 2.2], "Mean_Q_Value": [-3.1, -3.2]}
+
+
+def test_ranks_whose_timers_differ_give_one_row(root):
+    lines = (f"Epoch: [{e}][0/9] Data 0.{rank}1 (0.3) Loss 0.{e} (0.5)\n" for e in (1, 2, 3) for rank in (1, 2))
+    entry, reading = read(root, {"train.log": "".join(lines)})
+    assert (entry["metrics"]["Loss"], reading.attempts) == ([0.1, 0.2, 0.3], 1)
+
+
+@pytest.mark.parametrize(("extra", "metric"), [(0, "metrics.total"), (7, "metrics.precision")])
+def test_a_total_is_the_loss_if_its_terms_add_up_to_it(root, extra, metric):
+    lines = (f"step {n} x 0.{n}0, conf 1.0{n}, total {1 + extra}.{n}{n}, precision: 0.0{n}\n" for n in (3, 2, 1))
+    log = "".join(line.replace(line[:6], f"step {at}") for at, line in enumerate(lines, 1))
+    assert read(root, {"train.log": log})[1].metric.name == metric
+
+
+def test_a_box_takes_the_digits_of_the_line_before_it(root):
+    box = "------------\n| eval/ | |\n|    mean_reward | {0:.3g} |\n| time/ | |\n|    total_timesteps | {1} |\n------------\n"
+    said = "Eval num_timesteps={1}, episode_reward={0} +/- 3.10\nEpisode length: 90.00 +/- 1.00\n"
+    log = (said + box).format(2034.49, 100) + (said + box).format(2031.07, 200) + box.format(2029.0, 300)
+    entry, _ = read(root, {"train.log": log})
+    assert values(entry, "metrics.eval/mean_reward") == {100: 2034.49, 200: 2031.07, 300: 2030}
+
+
+FALLING = [round(2 / n + 0.01, 3) for n in range(1, 11)]
+
+
+@pytest.mark.parametrize(
+    ("line", "column"),
+    [
+        ("{v}", "unnamed_1"),
+        ("{n} {v}", "unnamed_2"),
+        ("{v},-13.{n}", "unnamed_1"),
+        ("2031-03-04 10:00:00,120 - 7\t{n}\t{v}", "unnamed_3"),
+        ("[Mar 29, 16:34:28] {n} {v}", "unnamed_2"),
+        ("({v}, 0.8, 0.6) (0.1, 0.{n})", "unnamed_1"),
+        ("tensor({v}, device='cuda:0', grad_fn=<DivBackward0>)", "unnamed_1"),
+    ],
+)
+def test_numbers_with_no_names_are_a_guess_in_a_log_that_has_nothing_else(root, line, column):
+    log = "".join(line.format(n=n, v=v) + "\n" for n, v in enumerate(FALLING))
+    entry, reading = read(root, {"train.log": log})
+    assert (entry["metrics"][column], reading.metric.column, reading.best.value) == (FALLING, column, min(FALLING))
+    assert reading.metric.guess
+    entry, _ = read(root, {"train.log": log + "epoch 1 loss 0.5\nepoch 2 loss 0.4\n"})
+    assert streams_of(entry).keys() == {"metrics"} and entry["metrics"].keys() == {"epoch", "loss"}
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [f"0.{n}5 0.3" for n in (5, 1, 9, 2, 8, 3, 7, 4, 6)],
+        [f"[{v} 0.3]" for v in FALLING],
+        [str(v) for v in FALLING[:4]],
+    ],
+    ids=["no trend", "an array", "too few"],
+)
+def test_a_dump_of_numbers_is_no_series(root, lines):
+    assert read(root, {"train.log": "\n".join([*lines, ""])})[1].metric is None
+
+
+def test_unnamed_numbers_in_a_validations_own_file_are_its(root):
+    logs = {f"log_{phase}.txt": "".join(f"{n} {v + more}\n" for n, v in enumerate(FALLING)) for phase, more in (("train", 0), ("val", 1))}  # fmt: skip
+    _, reading = read(root, logs)
+    assert (reading.metric.name, reading.best.value) == ("val.unnamed_2", min(FALLING) + 1)
