@@ -19,6 +19,20 @@ def join_first_evaluations(sure: dict[str, Table], spare: dict[str, Table]) -> l
     return _join_sure(sure, spare) + _join_unsure(spare)
 
 
+def join_counted(tables: dict[str, Table], early: Table) -> None:
+    """Put those that came before the first epoch's summary at the start of the later ones, which are only counted."""
+    values = {name: cells for name, cells in early.columns.items() if name != early.axis.column}
+    for name, later in tables.items():
+        is_alike = later.axis == unsure.BY_ROW and later.columns.keys() - {"row"} == values.keys()
+        if is_alike and early.order[-1] < later.order[0]:
+            first = Table(later.axis, values, early.order)
+            joined = _with_first(later, first, 0)
+            count = len(early.order)
+            rows = [*range(1, count + 1), *(row + count for row in later.columns["row"])]
+            tables[name] = Table(later.axis, {**joined.columns, "row": rows}, joined.order)
+            return
+
+
 def _join_sure(sure: dict[str, Table], spare: dict[str, Table]) -> list[str]:
     """It goes at step 0, unless the log takes up an earlier one."""
     steps = next((table for table in sure.values() if table.axis.unit == "step"), None)

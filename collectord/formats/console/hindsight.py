@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from collectord.formats.console import unsure
+from collectord.formats.console.first_evaluation import join_counted
 from collectord.formats.console.last_resorts import MAX_IN_CONFIG, Kept, as_results, free_name, with_last_resorts
 from collectord.formats.console.misplaced import with_misplaced_noted
 from collectord.formats.console.places import BORROWED_EPOCH, BORROWED_STEP, PlacingState
@@ -44,7 +45,10 @@ def _without_steps_of_epochs(records: Records) -> Records:
         "epoch" in (axis.unit, unit_of(axis.outer or "")) for axis in axes if not axis.is_last_resort
     ):
         return records
-    return replace(records, tables={name: t for name, t in records.tables.items() if t.axis != BORROWED_STEP})
+    tables = {name: table for name, table in records.tables.items() if table.axis != BORROWED_STEP}
+    for early in (table for table in records.tables.values() if table.axis == BORROWED_STEP):
+        join_counted(tables, early)
+    return replace(records, tables=tables)
 
 
 def _with_closing_results(records: Records) -> Records:

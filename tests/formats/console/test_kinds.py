@@ -52,6 +52,8 @@ KINDS = {
     "a new best above the current value": ("metrics.val_acc", "Epoch <e>\nloss: <t>\nBest results:\nVal acc: <v>\n"),
     "a reloaded model after the end": ("evaluation.bleu", "Epoch <e>, Step: <s>, Loss: <t>\nEvaluation result bleu: <v>\n", "Training ended after 4 epochs.\nLoad model from 100.ckpt\nEvaluation result bleu: 0.9\nEvaluation result bleu: 0.95\n"),
     "a model that is reloaded for each validation": ("epoch_end.val_acc", "Epoch <e> loss <t>\nTraining finished\nLoad model from last.pt\nVal acc: <v>\n"),
+    "a validation before its epoch's summary": ("val.validation_loss", "Step <s> | Loss: <t>\nValidation loss: <v>\nEpoch <e> completed | Average loss: <t>\n"),
+    "a closing evaluation that names the first epoch": ("metrics.test_loss", "Training epoch: <e>\nMean training loss: <t>\nEval epoch: <e>\nMean test loss of 20 batches: <v>\n", "Eval epoch: 1\nMean test loss of 20 batches: 0.52\nTop5: 0.9\n"),
     "one evaluation more at the end": ("metrics.val_loss", "Epoch <e>/4\nTrain loss: <t>\nVal loss: <v>\n", "Once more:\nVal loss: 0.1\n"),
     "the first and last validation again": ("metrics.val/acc", "step:<s> - loss:<t> - val/acc:<v>\n", "Final metrics: {'val/acc': 0.74}\n"),
     "a threshold in a remark": ("metrics.val_accuracy(IoU@0.7)", "Epoch <e> val accuracy (IoU=0.7): <v>\n"),
@@ -587,3 +589,9 @@ def test_unnamed_numbers_in_a_validations_own_file_are_its(root):
     logs = {f"log_{phase}.txt": "".join(f"{n} {v + more}\n" for n, v in enumerate(FALLING)) for phase, more in (("train", 0), ("val", 1))}  # fmt: skip
     _, reading = read(root, logs)
     assert (reading.metric.name, reading.best.value) == ("val.unnamed_2", min(FALLING) + 1)
+
+
+def test_an_evaluation_that_goes_back_with_the_training_is_of_a_new_attempt(root):
+    epoch = "Training epoch: {0}\nMean training loss: 9.{1}\nEval epoch: {0}\nTop1: 0.{1}\n".format
+    entry, reading = read(root, {"train.log": "".join(map(epoch, (1, 2, 3, 1, 2), (1, 2, 3, 4, 5)))})
+    assert (values(entry, "metrics.Top1"), reading.attempts, "inference" in entry) == ({1: 0.4, 2: 0.5}, 2, False)
