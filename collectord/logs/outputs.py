@@ -18,7 +18,7 @@ _JOB_OUTPUT = re.compile(
     r"|slurm[-_.](?P<slurm>\d+(?:_\d+)?)\.(?:out|err|log)"
     r"|(?:.*[A-Za-z](?:[-_.]|=?\d[\d.]{0,5}(?:e-\d+)?[-_]))?(?!20[1-3]\d[01]\d[0-3]\d\b|20[1-3]\d{5}_)(?P<named>\d{4,9}(?:_\d{1,6})?)\.(?:out|err)"
 )
-_STDERR = re.compile(r"\.err(?:\.gz)?$|stderr|\.e\d{3,}$")
+_STDERR = re.compile(r"\.err(?:\.gz)?$|stderr|\.e(?:\d{3,})?$")
 
 
 @lru_cache(maxsize=256)

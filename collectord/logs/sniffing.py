@@ -41,6 +41,7 @@ _NOT_A_LOG = re.compile(
     re.IGNORECASE,
 )
 _BARE_LOG = re.compile(r"[\w-]{1,100}[_-]log")
+_STOPPED_BY_SLURM = re.compile(rb"slurmstepd[\w.-]{0,64}: error: ")
 _TEXT = re.compile(r"(.+)\.(csv|tsv|jsonl|ndjson|json|txt)$", re.IGNORECASE)
 
 
@@ -119,8 +120,9 @@ def _is_table(start: str, axis: str | None) -> bool:
     return bool(rows and header and not (rows["padding"] and shape_of(tuple(header[1]), axis).axis))
 
 
-def _guessed_format(folder: Folder, name: str) -> Format | None:
-    return format_of(folder.disk, folder / name, None, console(rules=dict_rules()), dict_rules())
+def guessed_format(disk: Disk, path: str) -> Format | None:
+    """A file's format where there are no settings and no trainer."""
+    return format_of(disk, path, None, console(rules=dict_rules()), dict_rules())
 
 
 def _end_of(disk: Disk, path: str) -> bytes:
@@ -169,17 +171,34 @@ def has_rows(folder: Folder, is_log: Callable[[str], bool] = is_surely_log) -> b
     for name in names[:8]:
         if tracker_of(name):
             return True
-        format = _guessed_format(folder, name)
+        format = guessed_format(folder.disk, folder / name)
         if format and _has_positions(format, sniff(folder.disk, folder / name, _SNIFF_BYTES)):
             return True
     return False
+
+
+def shows_a_job(folder: Folder, name: str) -> bool:
+    """Whether a file's contents alone show a training's rows, or Slurm's word that it has stopped a job."""
+    if tracker_of(name):
+        return True
+    head = sniff(folder.disk, folder / name, _SNIFF_BYTES)
+    format = None if b"\0" in head else guessed_format(folder.disk, folder / name)
+    if format is None:
+        return False
+    end = _end_of(folder.disk, folder / name) if len(head) == _SNIFF_BYTES else b""
+    is_stopped = _STOPPED_BY_SLURM.search(folder.disk.head(folder / name, -_SNIFF_BYTES) or b"")
+    return bool(is_stopped) or any(
+        (_has_position(rows) or len(rows.order) >= _MIN_LOOSE_ROWS) and any(map(is_measurement, rows.columns))
+        for text in (head, end)
+        for rows in first_records(format, text).tables.values()
+    )
 
 
 def first_values(folder: Folder) -> set[float]:
     """The first few of each measure in a folder's logs, rounded. They tell one training from another."""
     found: set[float] = set()
     for name in sorted(name for name in folder.files if is_surely_log(name) or may_be_log(name))[:8]:
-        if not tracker_of(name) and (format := _guessed_format(folder, name)):
+        if not tracker_of(name) and (format := guessed_format(folder.disk, folder / name)):
             for rows in first_records(format, sniff(folder.disk, folder / name, _SNIFF_BYTES)).tables.values():
                 columns = (cells for column, cells in rows.columns.items() if is_measurement(column))
                 found |= {round(value, 3) for cells in columns for value in first_floats(cells, 4) if value % 1 > 0}
@@ -191,4 +210,4 @@ def has_logs(folder: Folder) -> bool:
     if any(map(is_surely_log, folder.files)):
         return True
     doubtful = sorted(filter(may_be_log, folder.files))[:8]
-    return any(_guessed_format(folder, name) for name in doubtful)
+    return any(guessed_format(folder.disk, folder / name) for name in doubtful)

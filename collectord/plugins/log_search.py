@@ -2,24 +2,22 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator
 from functools import partial
 
 from collectord.checkpoints.names import is_numbered_save
-from collectord.checkpoints.search import STORE, holds_only_media
+from collectord.checkpoints.search import STORE
 from collectord.formats.console.reader import console
 from collectord.formats.format import Format
-from collectord.logs.outputs import OUTPUT_FOLDER, as_outputs, is_stderr, job_of, rotated
+from collectord.logs.outputs import as_outputs, is_stderr, job_of, rotated
 from collectord.logs.sniffing import (
-    LAUNCH_FOLDER,
     dict_rules,
     format_of,
-    is_surely_log,
     may_be_log,
     part_folder,
     unrotated,
 )
 from collectord.logs.source import LogSource
+from collectord.logs.subfolders import events_in_runs, log_folders, logs_in, subfolders
 from collectord.plugins.run_folder import RunFolder
 from collectord.system.disk import Folder, sniff
 from collectord.text.paths import natural_key
@@ -31,20 +29,6 @@ _STAMP = re.compile(r"\d[\d_:T-]*\d|\d")
 _PHASE = re.compile(r"(?:train(?:ing)?|val|valid|validation|eval|test)(?![a-z])")
 _MAX_LOGS = 256
 _MAX_SEARCHED = 16
-
-
-def _parts(folder: Folder, is_part: re.Pattern[str], depth: int = 3) -> list[Folder]:
-    names = [
-        n for n in folder.folders if is_part.match(n) or LAUNCH_FOLDER.match(n) or OUTPUT_FOLDER.match(n) or n == "runs"
-    ]
-    return [
-        folder,
-        *(part for child in _children(folder, names if depth else []) for part in _parts(child, is_part, depth - 1)),
-    ]
-
-
-def _children(folder: Folder, names: list[str]) -> Iterator[Folder]:
-    return (folder.child(name) for name in sorted(names) if not holds_only_media(folder, name))
 
 
 def _logs_in_stores(folder: Folder) -> list[str]:
@@ -61,7 +45,7 @@ def _logs_in_stores(folder: Folder) -> list[str]:
 def _tracker_files_below(folder: Folder, depth: int = 2) -> list[str]:
     """For a run with no other log: a tracker's files in the one folder that a script has named as it liked."""
     names = [name for name in folder.folders if name[0] != "." and not is_numbered_save(name) and not STORE.match(name)]
-    children = list(_children(folder, names)) if depth and len(names) <= _MAX_SEARCHED else []
+    children = list(subfolders(folder, names)) if depth and len(names) <= _MAX_SEARCHED else []
     found = [
         [child / name for name in child.files if tracker_of(name)] or _tracker_files_below(child, depth - 1)
         for child in children
@@ -77,18 +61,14 @@ def search_logs(run: RunFolder) -> list[LogSource]:
     if layout.logs:
         paths = [path for pattern in layout.logs for path in run.folder.glob(pattern)]
     else:
-        paths = [
-            part / name
-            for part in _parts(run.folder, part_folder(run.signatures))
-            for name in part.files
-            if is_surely_log(name.removesuffix(".rank1")) or may_be_log(name)
-        ]
+        paths = logs_in(log_folders(run.folder, part_folder(run.signatures)))
         if not paths:
             paths = _tracker_files_below(run.folder)
         else:
             paths += _logs_in_stores(run.folder)
             if "logs" in run.folder.folders and not any(map(tracker_of, paths)):
                 paths += _tracker_files_below(run.folder.child("logs"), 1)
+            paths += events_in_runs(run.folder, paths)
     paths = sorted({*paths, *run.ref.outputs}, key=natural_key)
     if len(paths) > _MAX_LOGS:
         run.disk.problems.append(

@@ -19,8 +19,16 @@ from collectord.plugins.trainer import Trainer
 from collectord.reading.joining.clues import current_clues
 from collectord.reading.joining.gathering import Finds, pieces_of
 from collectord.reading.joining.join import joined
+from collectord.reading.last_search import unusual_runs
 from collectord.reading.loose_logs import file_run, separate_runs, with_strays
-from collectord.reading.parts import are_its_pieces, holds_checkpoints, is_part_name, is_save_folder, other_runs
+from collectord.reading.parts import (
+    are_its_pieces,
+    are_its_stores,
+    holds_checkpoints,
+    is_part_name,
+    is_save_folder,
+    other_runs,
+)
 from collectord.reading.recognising import load_failures, trainers_and_launchers
 from collectord.runs.pieces import Host
 from collectord.runs.run import RunRef
@@ -34,6 +42,7 @@ from collectord.trackers import all_trackers, records_in
 T = TypeVar("T")
 
 MAX_DEPTH = 8
+_MAX_PROBED = 8
 
 _NEVER_RUNS = re.compile(
     r"\.|(?:__pycache__|node_modules|site-packages|datasets?|data|cache|venv|lost\+found|plots?|figures?"
@@ -90,14 +99,15 @@ def discover(root: str, read_settings: ReadSettings, last: RunList | None = None
         raise CollectordError(f"{root}: {walk.disk.errors[0].text}")
     refs = walk.named_in_settings(top) if read_settings.layout.runs else walk.runs_in(top, 0) or walk.runs_in_code(top)
     refs = with_strays(walk.with_pending(refs), walk.finds.strays)
-    named = [ref if ref.name else msgspec.structs.replace(ref, name=os.path.basename(root)) for ref in refs]
-    unique = {ref.name: ref for ref in _with_plugin_failures(named, walk.plugin_failures)}
-    refs = [unique[name] for name in sorted(unique)]
+    refs = _named(root, _with_plugin_failures(refs, walk.plugin_failures))
     if pieces := pieces_of(refs, walk.finds):
         known = last.pieces if last and last.pieces else pieces
         clues = current_clues(root, pieces, known.clues)
-        pieces = msgspec.structs.replace(pieces, clues=clues, jobs={p: j for p, j in known.jobs.items() if p in clues})
+        jobs = {path: job for path, job in known.jobs.items() if path in clues}
+        pieces = msgspec.structs.replace(pieces, clues=clues, jobs=jobs, rows_found=known.rows_found)
         refs, pieces = joined(root, pieces)
+    if not (refs or read_settings.layout.runs or walk.disk.errors or walk.plugin_failures or load_failures()):
+        refs = _named(root, walk.unusual_runs(top)) if read_settings.trainer in ("auto", "generic") else []
     # One line for each failure, however many folders it happened in.
     failures = {str(error): error.problem(path or ".") for path, error in reversed(walk.plugin_failures)}
     failures |= {str(error): error.problem(".") for error in load_failures()}
@@ -113,6 +123,13 @@ def discover(root: str, read_settings: ReadSettings, last: RunList | None = None
         {} if load_failures() else walk.disk.datasets,
         pieces,
     )
+
+
+def _named(root: str, refs: list[RunRef]) -> list[RunRef]:
+    """One of each name, in their order. The sweep's own folder gives its name to a run that is all of it."""
+    named = [ref if ref.name else msgspec.structs.replace(ref, name=os.path.basename(root)) for ref in refs]
+    unique = {ref.name: ref for ref in named}
+    return [unique[name] for name in sorted(unique)]
 
 
 def joined_folders(root: str) -> set[str]:
@@ -186,6 +203,12 @@ class _Walk:
         names = sorted(_CODE_FOLDERS & top.folders - top.links)
         return [ref for name in names for ref in self.runs_in(top.child(name), 1)]
 
+    def unusual_runs(self, top: Folder) -> list[RunRef]:
+        """A folder that cannot be read is no error here, since it is one that nobody asked about."""
+        refs = unusual_runs(top, MAX_DEPTH, self._own_folders)
+        self.disk.errors.clear()
+        return refs
+
     def _claimed(self, folder: Folder) -> list[RunRef] | None:
         """The runs of a folder that a trainer or a launcher knows by its layout."""
         for writer in self.writers:
@@ -232,6 +255,8 @@ class _Walk:
         is_logged = is_logged or (not below and (bool(records) or has_logs(folder)))
         stores = saves or any(map(STORE.match, folder.folders))
         others = other_runs(folder, below, is_logged or stores)
+        if depth and not is_logged and are_its_stores(folder, below, self.finds.unlogged, self.finds.bare[first_bare:]):
+            return self._gathered(folder, first_bare, is_run=bool(below))
         if others and not are_its_pieces(folder, others):
             self._note_container(folder)
             if not ((depth or stores) and has_rows(folder)):
@@ -256,6 +281,14 @@ class _Walk:
         elif depth and not folder.folders - {"checkpoints"} and all(map(_CONFIG.search, folder.files)):
             self.finds.empty.append(folder.path)
         return []
+
+    def _gathered(self, folder: Folder, first_bare: int, is_run: bool) -> list[RunRef]:
+        """A folder in place of its subfolders of saves. It is a run without a log if one of them was."""
+        self.finds.bare[first_bare:] = [] if is_run else [folder.path]
+        if is_run:
+            self.finds.unlogged.add(folder.path)
+        self._note_container(folder)
+        return [RunRef(folder.path, folder.path)] if is_run else []
 
     def _is_host(self, folder: Folder, parts: list[RunRef], host: Host, records: Sized, has_bare: bool) -> bool:
         """Note a run whose logs may be the pieces of others. True if it must stay watched for more of them."""
@@ -290,7 +323,7 @@ class _Walk:
         refs: list[RunRef] = []
         outputs, barren = [], 0
         for name in sorted(folder.folders) if depth < MAX_DEPTH else ():
-            if _NEVER_RUNS.match(name) or name in self._own_folders or not self._is_new(folder, name):
+            if _NEVER_RUNS.match(name) or self._is_trackers(folder, name) or not self._is_new(folder, name):
                 continue
             if (notes := self.disk.recall("runs", folder / name, track=True)) is not None:
                 self.finds.empty += filter(None, notes)
@@ -319,6 +352,16 @@ class _Walk:
             else:
                 refs += self.runs_in(child, depth + 1)
         return refs
+
+    def _is_trackers(self, folder: Folder, name: str) -> bool:
+        """A sweep may be named after the tracker that it uses. Its runs then have that tracker's folder, or saves."""
+        if name not in self._own_folders:
+            return False
+        inner = Disk(self.disk.root).folder(folder / name)
+        children = map(inner.child, sorted(inner.folders - inner.links)[:_MAX_PROBED])
+        if not any(name in one.folders or _is_training(one) for one in children):
+            return True
+        return any(is_within(record.run.path, inner.path) for record in records_in(folder))
 
     def _runs_in_store(self, store: Folder, depth: int) -> list[RunRef]:
         first_bare, refs = len(self.finds.bare), []
@@ -389,6 +432,10 @@ class _Walk:
             and not (is_part_name(name) or STORE.match(name) or name in ("results", "outputs", "output"))
         ]
         return refs + pending
+
+
+def _is_training(folder: Folder) -> bool:
+    return (holds_checkpoints(folder) or any(map(STORE.match, folder.folders))) and has_rows(folder)
 
 
 def _outputs_of(folder: Folder) -> list[str]:

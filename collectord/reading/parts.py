@@ -1,6 +1,7 @@
 """What looks like a run, and is only a part of the run in the folder above it."""
 
 import os
+from collections.abc import Collection, Sequence
 
 from collectord.checkpoints import names, words
 from collectord.checkpoints.search import STORE, candidates
@@ -14,6 +15,7 @@ from collectord.logs.sniffing import (
     may_be_log,
     part_folder,
 )
+from collectord.logs.subfolders import dated_log_folders, events_in_runs, log_folders, logs_in
 from collectord.runs.run import RunRef
 from collectord.system.disk import Disk, Folder
 from collectord.text.paths import is_within
@@ -23,6 +25,7 @@ from collectord.trainers import all_signatures
 
 _MAX_PIECES = 4
 _FEW = 3
+_ROLES = words.SAVE | words.MODEL | words.words_in("best last latest final current")
 _CONFIG = (".yaml", ".yml", ".json", ".toml")
 
 
@@ -62,6 +65,8 @@ def _is_part(folder: Folder, ref: RunRef, has_own_files: bool) -> bool:
     if all(is_part_name(name) or OUTPUT_FOLDER.match(name) for name in steps):
         # Ultralytics calls its first run `train`.
         return has_own_files or steps != ["train"] or not _has_config(folder.child("train")) or _has_config(folder)
+    if steps[0] in dated_log_folders(folder, part_folder(all_signatures())):
+        return all(map(is_part_name, steps[1:]))
     if len(steps) == 1 and STORE.match(steps[0]):
         # OpenCLIP writes results.jsonl among its checkpoints.
         return has_own_files and has_logs(folder) and not any(map(is_surely_log, folder.child(steps[0]).files))
@@ -84,6 +89,8 @@ def are_its_pieces(folder: Folder, refs: list[RunRef]) -> bool:
         return has_rows(folder, lambda name: is_surely_log(name) or may_be_log(name))
     if folder.path and _repeat_its_log(disk.folder(folder.path), pieces):
         return True
+    if [os.path.dirname(piece.path) for piece in pieces] == [folder / "runs"] and _has_its_events(disk, folder.path):
+        return True
     outermost = min((piece.path for piece in pieces), key=len)
     if not all(is_within(piece.path, outermost) and _has_only_tracker_files(piece) for piece in pieces):
         return False
@@ -96,10 +103,44 @@ def are_its_pieces(folder: Folder, refs: list[RunRef]) -> bool:
 
 def _repeat_its_log(folder: Folder, pieces: list[Folder]) -> bool:
     """A script may log to a file in a subfolder what it prints too. No checkpoint may drop out of sight by that."""
-    own = first_values(folder) if has_rows(folder) else set()
-    if not own or any(len(own & (values := first_values(piece))) < max(_FEW, len(values) / 2) for piece in pieces):
+    own = first_values(folder) if has_rows(folder) else _values_of_only_log(folder) if len(pieces) == 1 else set()
+    repeated = (first_values(piece) or _values_of_only_log(piece) for piece in pieces)
+    if not own or any(len(own & values) < max(_FEW, len(values) / 2) for values in repeated):
         return False
     return {path for piece in pieces for path in candidates(piece)} <= set(candidates(folder))
+
+
+def _values_of_only_log(folder: Folder) -> set[float]:
+    """Of a folder that keeps it in logs/ or the like. Several there may be of several runs."""
+    paths = logs_in(log_folders(folder, part_folder(all_signatures()))[1:])
+    texts = [path for path in paths if not tracker_of(path)]
+    return first_values(folder.disk.folder(os.path.dirname(texts[0]))) if len(texts) == 1 else set()
+
+
+def _is_text_log(name: str) -> bool:
+    return (is_surely_log(name) or may_be_log(name)) and not tracker_of(name)
+
+
+def _has_its_events(disk: Disk, path: str) -> bool:
+    """A project's root with only a log beside runs/NAME/ is no run, and leaves that its name."""
+    folder = disk.folder(path)
+    parts = log_folders(folder, part_folder(all_signatures()))
+    is_run = any(has_rows(part, _is_text_log) for part in parts) and bool(path or candidates(folder))
+    return is_run and bool(events_in_runs(folder, logs_in(parts)))
+
+
+def are_its_stores(folder: Folder, below: list[RunRef], unlogged: Collection[str], bare: Sequence[str]) -> bool:
+    """`best_model/` beside `last_checkpoint/` sorts one training's saves. `generator/` or `model_2/` may be a run."""
+    paths = {*(ref.folder for ref in below), *bare}
+    return (
+        len(paths) > 1
+        and all(ref.folder in unlogged and not ref.detached for ref in below)
+        and all(os.path.dirname(path) == folder.path and _is_named_for_a_role(os.path.basename(path)) for path in paths)
+    )
+
+
+def _is_named_for_a_role(name: str) -> bool:
+    return not any(map(str.isdigit, name)) and frozenset() < words.words_in(name) <= _ROLES
 
 
 def _children(folder: Folder) -> list[Folder]:

@@ -1,5 +1,6 @@
 """All of a run's logs, read and joined into one series."""
 
+import os
 import stat
 from dataclasses import dataclass, field
 
@@ -7,6 +8,7 @@ import msgspec
 
 from collectord.formats.console.closing import ClosingLine, closing_lines
 from collectord.logs.signatures import Signatures
+from collectord.logs.sniffing import is_surely_log
 from collectord.logs.source import LogSource
 from collectord.reading.endings import Tail, read_tail
 from collectord.reading.follow import Cursor, follow, follow_feed
@@ -141,9 +143,20 @@ def read_sources(
         if len(disk.errors) > errors:
             sources.unreadable = sources.unreadable or disk.errors[-1]
         sources.logs.append(log)
-    sources.truncated = next((path for path in had_rows if sources.cursors.get(path) is not cursors[path]), None)
+    lost = (path for path in had_rows if sources.cursors.get(path) is not cursors[path])
+    sources.truncated = next((path for path in lost if not _is_anothers(disk, path, cursors[path], logs)), None)
     _join(sources, disk, chunks)
     return sources
+
+
+def _is_anothers(disk: Disk, path: str, cursor: Cursor, logs: list[LogSource]) -> bool:
+    """A log that is whole, and no longer taken for this run's, takes its rows with it."""
+    if not is_surely_log(path.rpartition("/")[2]) or any(log.path == path for log in logs):
+        return False
+    try:
+        return os.stat(disk.absolute(path)).st_size >= cursor.offset
+    except OSError:
+        return False
 
 
 def _read_feed(

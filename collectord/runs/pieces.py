@@ -31,6 +31,17 @@ class Clues(Struct, frozen=True, array_like=True, gc=False):
     modified: float = 0.0
     # Checksums of the parameters' names and values that it prints at its start.
     settings: tuple[tuple[int, int], ...] = ()
+    # The first few checkpoints that it names without a folder, and does not load.
+    saves: tuple[str, ...] = ()
+
+
+class RowsFound(Struct, frozen=True, array_like=True, gc=False):
+    """The one run, if any, whose own log had an output's rows when the output had this size and time."""
+
+    place: str | None
+    size: int
+    written: float
+    checked: float
 
 
 class OutputJob(Struct, frozen=True, array_like=True, gc=False):
@@ -66,6 +77,8 @@ class Piece(Struct, frozen=True, array_like=True, gc=False):
     # Checksums of its parameters' names and values, and of a record's one for all that say what was tried.
     settings: tuple[tuple[int, int], ...] = ()
     configuration: int = 0
+    # As in its clues.
+    saves: tuple[str, ...] = ()
 
 
 class Host(Struct, frozen=True, array_like=True, gc=False):
@@ -94,7 +107,12 @@ class Pieces(Struct, frozen=True, array_like=True):
     jobs: dict[str, OutputJob] = {}
     # The files and folders that a doubtful join rests on, each with its size and time.
     watched: dict[str, tuple[int, int]] = {}
+    # By the piece's name.
+    rows_found: dict[str, RowsFound] = {}
+    # When the same files may be joined otherwise.
+    expires: float | None = None
 
     def evidence(self) -> object:
         """All that can change between searches and give other runs."""
-        return self.jobs, self.watched, [(clues.mentions, clues.ids, clues.settings) for clues in self.clues.values()]
+        said = [(clues.mentions, clues.ids, clues.settings, clues.saves) for clues in self.clues.values()]
+        return self.jobs, self.watched, said

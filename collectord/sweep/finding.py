@@ -1,5 +1,6 @@
 """Keeping the list of a sweep's runs up to date, and never taking a lost mount for an empty sweep."""
 
+import time
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -93,7 +94,8 @@ def with_pieces(sweep: Sweep, pieces: Pieces) -> RunList:
 
     known = sweep.cache.run_list
     found = replace(known, pieces=pieces)
-    if known.pieces is None or pieces.evidence() != known.pieces.evidence():
+    is_expired = pieces.expires is not None and time.time() >= pieces.expires
+    if known.pieces is None or is_expired or pieces.evidence() != known.pieces.evidence():
         refs, pieces = joined(sweep.root, pieces)
         found = _with_grid(replace(found, refs=refs, pieces=pieces), sweep)
     sweep.cache.note_search(found, _basis(sweep))

@@ -1,21 +1,21 @@
 """Which place a piece belongs to, by the rules below, and on what evidence."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
 from collectord.checkpoints import names
 from collectord.reading.joining.places import Places
-from collectord.reading.joining.traces import SKEW
+from collectord.reading.joining.traces import LAG, SKEW
 from collectord.runs.pieces import Piece, Use
 
-# From a tracker's last row to the end of the last save, in seconds.
-_LAG = 600.0
-
+_SCORE = re.compile(r"\d\.\d{3,}")
 
 # How far a rule's word goes. A job that only reads a place may fit it by a weak one, and another sweep's job by chance.
-Strength = Literal["sure", "weak", "chance", "guess"]
+# A training with the same seed may have the same rows.
+Strength = Literal["sure", "rows", "weak", "chance", "guess"]
 
 
 class Fit(NamedTuple):
@@ -46,6 +46,10 @@ class Named:
     def writes_saves_in(self, place: str) -> bool:
         """Whether it says that it has written a checkpoint there."""
         return any(map(_is_save, self.by_use["writes"].get(place, ())))
+
+    def loads_save_in(self, place: str) -> bool:
+        """Whether it says that it loads a checkpoint from there."""
+        return any(map(_is_save, self.by_use["loads"].get(place, ())))
 
     def reads_saves(self) -> bool:
         """Whether it loads a checkpoint of any place, or names one without a verb."""
@@ -86,8 +90,8 @@ def _same_params(piece: Piece, named: Named, places: Places) -> Iterable[str]:
     began, last_write = (traces.began(piece), traces.last_write(piece)) if alike else (0, 0)
     for place in alike:
         if not traces.has_saves(place):
-            yield from [place] * traces.was_made(place, (began or last_write) - _LAG, last_write + _LAG)
-        elif began and traces.has_saved(place, began - SKEW, last_write + _LAG):
+            yield from [place] * traces.was_made(place, (began or last_write) - LAG, last_write + LAG)
+        elif began and traces.has_saved(place, began - SKEW, last_write + LAG):
             yield place
 
 
@@ -96,7 +100,30 @@ def _same_id(piece: Piece, named: Named, places: Places) -> Iterable[str]:
 
 
 def _same_name(piece: Piece, named: Named, places: Places) -> Iterable[str]:
-    return next(filter(None, map(places.named, piece.names)), ())
+    """Every run may have a `logs/resnet.log` and a `checkpoints/resnet/`."""
+    alike: set[str] = next(filter(None, map(places.named, piece.names)), set())
+    return [place for place in alike if piece.host and place.startswith(f"{piece.host}/")] or alike
+
+
+def _same_rows(piece: Piece, named: Named, places: Places) -> Iterable[str]:
+    return filter(None, [places.same_rows.place_of(piece)])
+
+
+def _bare_names(piece: Piece, named: Named, places: Places) -> Iterable[str]:
+    """A folder that has none of these names may have lost them, so what it has must be from this job's time."""
+    holders = [places.with_save(name) for name in piece.saves]
+    fits = {place for found in holders if len(found) == 1 for place in found}
+    if len(fits) != 1:
+        return ()
+    began, ended = places.traces.began(piece), places.traces.last_write(piece)
+    times = [found.get(min(fits), 0.0) for found in holders if found]
+    return fits if all(max(began - SKEW, 1) <= at <= ended + LAG for at in times) else ()
+
+
+def _scored_names(piece: Piece, named: Named, places: Places) -> Iterable[str]:
+    """Any training may save an `epoch_3.pt`, and hardly another an `epoch_3_acc0.8127.pt`."""
+    own = (name for name in piece.saves if _SCORE.search(name) and len(places.with_save(name)) == 1)
+    return _bare_names(piece, named, places) if len({tuple(_SCORE.findall(name)) for name in own}) > 1 else ()
 
 
 def _saves_named(piece: Piece, named: Named, places: Places) -> Iterable[str]:
@@ -125,9 +152,12 @@ _RULES = (
     _Rule("has the id that its folder is named for", _same_id),
     _Rule("names its folder as the one for checkpoints", _held),
     _Rule("has its folder's name", _same_name),
+    _Rule("has the same rows as its own log", _same_rows, "rows"),
+    _Rule("names checkpoints, with their scores, that no other folder has", _scored_names, "weak"),
     _Rule("has the parameters that its folder is named for, and ran when that was written", _same_params, "chance"),
     _Rule("names its checkpoints, one after another", _saves_named, "weak"),
     _Rule("names its folder, and does not say what for", _last_resort, "guess"),
+    _Rule("names a checkpoint that no other folder has", _bare_names, "guess"),
 )
 
 

@@ -1,11 +1,11 @@
 """The pieces that are of one training by their own word, and the place that they fit together."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from collectord.logs.subfolders import series_of
 from collectord.reading.joining.evidence import Fit, Named, Strength, fit_of, named_by
 from collectord.reading.joining.places import PathIndex, Places
 from collectord.reading.joining.traces import SKEW
@@ -90,7 +90,7 @@ class Group:
         if any(place in one.by_use["resumes"] or one.writes_saves_in(place) for one in named):
             return False
         strengths = self.strengths_at(place)
-        return self.loads_from(place) or (bool(strengths) and "sure" not in strengths)
+        return self.loads_from(place) or (bool(strengths) and strengths.isdisjoint({"sure", "rows"}))
 
     def strengths_at(self, place: str) -> set[Strength]:
         """Of the rules by which its members fit the place."""
@@ -110,7 +110,7 @@ class Group:
     def series_in(self, place: str) -> set[str]:
         """The names that it gives its checkpoints there, less their last numbers."""
         saves = (save for member in self.members for save in member.named.saves_in(place))
-        return {re.sub(r"(?i)((?:epoch|step|iter|ep)\D{0,6}?)\d.*|\d+(?=\D*$)", r"\1", save) for save in saves}
+        return set(map(series_of, saves))
 
 
 def groups_of(root: str, pieces: Pieces, places: Places) -> list[Group]:
@@ -139,7 +139,8 @@ def _with_clues(piece: Piece, pieces: Pieces) -> Piece:
     ids = (job, *(one.raw_id for one in known), *(id for one in clues for id in one.ids))
     mentions = tuple(mention for one in clues for mention in one.mentions)
     settings = tuple(pair for one in clues for pair in one.settings)
-    return replace(piece, job=job, ids=tuple(filter(None, ids)), mentions=mentions, settings=settings)
+    saves = tuple(name for one in clues for name in one.saves)
+    return replace(piece, job=job, ids=tuple(filter(None, ids)), mentions=mentions, settings=settings, saves=saves)
 
 
 def _member(piece: Piece, clues: Mapping[str, Clues], places: Places) -> Member:

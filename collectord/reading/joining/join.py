@@ -1,20 +1,22 @@
 """From a search's pieces to the sweep's runs."""
 
 import posixpath
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 
 from msgspec.structs import replace
 
 from collectord.checkpoints.search import STORE
+from collectord.reading.joining.evidence import Fit
 from collectord.reading.joining.gathering import is_kind
 from collectord.reading.joining.groups import Group, Member, groups_of
 from collectord.reading.joining.places import Places
 from collectord.reading.joining.readers import fresh_trainings, is_evaluation, trains
 from collectord.reading.joining.sharing import owners_of
+from collectord.reading.joining.timing import ended_with
 from collectord.reading.joining.traces import Traces
 from collectord.runs.pieces import Host, Pieces
 from collectord.runs.run import RunRef
-from collectord.text.paths import is_within, natural_key
+from collectord.text.paths import is_within, lineage, natural_key
 from collectord.text.problems import Problem
 
 _MAX_LISTED = 3
@@ -26,7 +28,7 @@ def joined(root: str, pieces: Pieces) -> tuple[list[RunRef], Pieces]:
     """The runs, in the order of their names, and the pieces with what to watch. Each ends up in one run at most."""
     refs = {ref.name: ref for ref in pieces.refs}
     unborn = [RunRef(path, path) for path in (*pieces.bare, *pieces.empty) if path not in refs]
-    places = Places(root, [*(ref for ref in pieces.refs if not ref.detached), *unborn], pieces.unlogged, pieces.empty)
+    places = Places(root, [*(ref for ref in pieces.refs if not ref.detached), *unborn], pieces)
     groups = groups_of(root, pieces, places)
     homes = _homes(groups, pieces)
     _keep_shared_stores_apart(groups, homes)
@@ -41,6 +43,8 @@ def joined(root: str, pieces: Pieces) -> tuple[list[RunRef], Pieces]:
         name for name, its in hosted.items() if _hides_trainings(pieces.hosts[name], its, unclaimed, places.traces)
     }
     staying = pieces.hosts.keys() - gone
+    timed = _by_timing(groups, claimed | staying, staying, places)
+    homes |= timed
     rivals: dict[str, list[Group]] = {}
     for group in groups:
         if host := next((piece.host for piece in group.pieces if piece.host in staying), None):
@@ -49,7 +53,7 @@ def joined(root: str, pieces: Pieces) -> tuple[list[RunRef], Pieces]:
             rivals.setdefault(homes[group], []).append(group)
     taken = {group for group in groups if any(piece.host in staying for piece in group.pieces)}
     for place, competing in rivals.items():
-        owners = owners_of(place, competing, places.traces)
+        owners = owners_of(place, competing, places)
         if owners.groups:
             ref = _with(refs.get(place) or places.refs[place], [m for group in owners.groups for m in group.members])
             refs[place] = replace(ref, doubt=_guessed(owners.doubt) if owners.doubt else None)
@@ -59,14 +63,18 @@ def joined(root: str, pieces: Pieces) -> tuple[list[RunRef], Pieces]:
         inside = [path for path in pieces.bare if not refs[name].detached and _lies_in(path, refs[name].folder)]
         refs |= {path: RunRef(path, path) for path in inside if path not in refs}
         del refs[name]
-    busy = {piece.holder for group in taken for piece in group.pieces if piece.is_output and piece.host not in staying}
+    # Where outputs are joined by their rows or their times, one that is left over may still be of a run that is shown.
+    named = (group for group in taken if group not in timed and group.strengths_at(homes.get(group, "")) != {"rows"})
+    busy = {piece.holder for group in named for piece in group.pieces if piece.is_output and piece.host not in staying}
     _note_adrift([group for group in groups if unclaimed and group not in taken], places.traces)
     for group in groups:
         _say_why(group, refs, staying)
         if group not in taken and _is_a_run(group, busy, places.traces):
             ref = _alone(group, refs)
             refs[ref.name] = ref
-    return [refs[name] for name in sorted(refs)], replace(pieces, watched=places.traces.watched)
+    traces, rows_found = places.traces, places.same_rows.found
+    pieces = replace(pieces, watched=traces.watched, expires=traces.expires, rows_found=rows_found)
+    return [refs[name] for name in sorted(refs)], pieces
 
 
 def _lies_in(path: str, folder: str) -> bool:
@@ -95,6 +103,22 @@ def _homes(groups: list[Group], pieces: Pieces) -> dict[Group, str]:
                     homes[folder] = homes[group]
     # What fits a folder of logs goes where that goes.
     return {group: homes.get(log_folders.get(home, group), home) for group, home in homes.items()}
+
+
+def _by_timing(groups: Sequence[Group], claimed: Set[str], staying: Set[str], places: Places) -> dict[Group, str]:
+    """For the jobs that fit nothing, among the folders that nothing fits."""
+    adrift = [
+        group
+        for group in groups
+        if group.job and not (group.fits or group.has_records or group.refusals)
+        if not any(piece.host in staying or piece.holder == piece.name for piece in group.pieces)
+    ]
+    inner = {place for place in places.unlogged if not staying.isdisjoint(lineage(place))}
+    free = sorted((places.unlogged | places.logged.keys()) - claimed - inner)
+    homes = ended_with(adrift, free, places)
+    for group, place in homes.items():
+        group.members[0].fit = Fit(frozenset([place]), "ended when the writing to its folder did", "guess")
+    return homes
 
 
 def _keep_shared_stores_apart(groups: Sequence[Group], homes: dict[Group, str]) -> None:

@@ -6,15 +6,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+from collectord.reading.joining.same_rows import SameRows
 from collectord.reading.joining.traces import Traces
 from collectord.runs.name_params import name_params, setting_marks
-from collectord.runs.pieces import Piece
+from collectord.runs.pieces import Piece, Pieces
 from collectord.runs.run import RunRef
 from collectord.text.paths import lineage
 
 # A job's id in a folder's name. A shorter number, or a date, is as likely something else.
 _ID = re.compile(r"(?<![\d.])(?!20[1-3]\d[01]\d[0-3]\d(?!\d))([1-9]\d{3,9})(?:_(\d{1,6}))?(?![\d.])")
 _WORD = re.compile(r"[A-Za-z\d]{8,}")
+_MAX_LISTED = 256
 
 
 class PathIndex:
@@ -55,13 +57,16 @@ class PathIndex:
 class Places:
     """A sweep's runs, and its folders that would be runs if they had a log. Each goes by its run's name."""
 
-    def __init__(self, root: str, refs: Sequence[RunRef], unlogged: Iterable[str], empty: Iterable[str]) -> None:
-        self.refs, self.unlogged, self._empty = {ref.name: ref for ref in refs}, set(unlogged), set(empty)
+    def __init__(self, root: str, refs: Sequence[RunRef], pieces: Pieces) -> None:
+        self.refs, self.unlogged, self._empty = {ref.name: ref for ref in refs}, set(pieces.unlogged), set(pieces.empty)
         self._owners = {path: ref.name for ref in refs for path in _paths_of(ref)}
         self._paths = PathIndex(root, self._owners)
         self._by_name: dict[str, set[str]] = {}
         self._by_id: dict[str, set[str]] = {}
         self.traces = Traces(root)
+        unwritten = self.unlogged | self._empty
+        self.logged = {ref.name: ref.folder for ref in refs if ref.name not in unwritten and not ref.launches}
+        self.same_rows = SameRows(root, pieces, self.logged, self.traces)
         for ref in refs:
             for path in _paths_of(ref):
                 for name in _names_of(path):
@@ -96,6 +101,18 @@ class Places:
             if all(own.get(name, value) == value for name, value in marks.items())
             and 2 * sum(name in own for name in marks) >= len(marks)
         ]
+
+    def with_save(self, name: str) -> dict[str, float]:
+        """The places without a log that have a checkpoint of this name, each with the time of its writing."""
+        return self._by_save.get(name, {})
+
+    @cached_property
+    def _by_save(self) -> dict[str, dict[str, float]]:
+        index: dict[str, dict[str, float]] = {}
+        for place in sorted(self.unlogged) if len(self.unlogged) <= _MAX_LISTED else ():
+            for name, written in self.traces.saves_by_name(place).items():
+                index.setdefault(name, {})[place] = written
+        return index
 
     @cached_property
     def _by_setting(self) -> dict[tuple[int, int], list[tuple[str, dict[int, int]]]]:
