@@ -82,7 +82,23 @@ def _read_onward(task: ReadTask) -> Outcome:
     if memory is None or memory.layout != layout or is_replaced:
         memory = _Memory(layout, home, starts=None if memory is None else {})
     with closing(ChunkFile(task.state_folder, memory.chunk_file, task.has_lock, heartbeat)) as file:
-        return _read(task, memory, home, file, is_replaced)
+        outcome = _read(task, memory, home, file, is_replaced)
+    return _with_own_saves(task, outcome) if task.ref.has_only_guesses and outcome.checkpoints else outcome
+
+
+def _with_own_saves(task: ReadTask, outcome: Outcome) -> Outcome:
+    """A guess removes nothing, and must not stop what the folder proves by itself. So its saves are read without it."""
+    reading, doubt = outcome.reading, task.ref.doubt
+    ref = RunRef(task.ref.name, task.ref.folder)
+    alone = _read_onward(ReadTask(task.root, ref, task.read_settings, checkpoints=task.checkpoints, proofs=task.proofs))
+    # Scores that the saves state would be ranked in the direction of the guessed rows' metric.
+    if doubt is None or reading.unreadable != doubt or alone.reading.unreadable or alone.reading.metric:
+        return outcome
+    if not alone.reading.end.is_declared:
+        reading.end = msgspec.structs.replace(reading.end, doubt=doubt.text, is_declared=False)
+    reading.resume_from, reading.is_unscorable = alone.reading.resume_from, alone.reading.is_unscorable
+    reading.saves_stand_alone = True
+    return msgspec.structs.replace(outcome, checkpoints=alone.checkpoints)
 
 
 def _read(task: ReadTask, memory: _Memory, home: RunOrigin, file: ChunkFile, is_replaced: bool) -> Outcome:

@@ -101,7 +101,7 @@ class Protections:
 
     def _in_checkpoint(self, run_saves: RunSaves, checkpoint: Checkpoint) -> Iterator[str]:
         run, path = run_saves.run, checkpoint.path
-        if run.reading.unreadable:
+        if run.reading.unreadable and not run.reading.saves_stand_alone:
             yield f"its run could not be read in full: {run.reading.unreadable.line()}"
         if checkpoint.real and not any(is_within(checkpoint.real, place) for place in self._places):
             yield "it lies outside the sweep; see the `allow` setting"

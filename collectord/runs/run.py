@@ -69,6 +69,8 @@ class RunRef(Struct, frozen=True, array_like=True, gc=False):
     # The pieces that fit it and were not joined, and why a join is too weak to remove checkpoints by.
     problems: tuple[Problem, ...] = ()
     doubt: Problem | None = None
+    # Its folder has no log, and every piece is joined to it on a guess.
+    has_only_guesses: bool = False
 
     @property
     def own_path(self) -> str:
@@ -186,6 +188,8 @@ class Reading(Struct, array_like=True, gc=False):
     # The read bits that all its logs give to group and others, and that group.
     read_bits: int = 0o044
     group: int | None = None
+    # Its rows are its own only on a guess, and its saves were read without them.
+    saves_stand_alone: bool = False
 
     @property
     def spark(self) -> Sequence[float]:

@@ -215,7 +215,7 @@ def test_a_guessed_join_is_marked_and_removes_nothing(root):
     write(root / "slurm-1001.out", "outputs/a\n" + output("", says=""), age=20 * HOUR)
     run = collect(root)["outputs/a"]["run"]
     assert run["best"]["value"] == 0.4 and "joined on a guess" in run["problems"][0]
-    assert {item["verdict"] for item in verdicts(root, "keep_last = 1").values()} == {"keep"}
+    assert {item["verdict"] for item in verdicts(root, "keep_best = 1").values()} == {"keep"}
 
 
 def test_a_joined_run_is_pruned_by_its_outputs_scores(root):

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import time
 
 import pytest
@@ -231,3 +232,20 @@ def test_a_guess_that_is_taken_back_leaves_no_rows(root):
     append(root / "slurm-1001.out", f"saved {B}/epoch_9.pt\n")
     set_age(job(root, 1003, f"saved {A}/epoch_4.pt\n" + printed(losses(3, 1), 4)), HOUR)
     assert list(values(collect(root)[A], "metrics.val_loss")) == [4]
+
+
+@pytest.mark.parametrize(
+    "policy", ["keep_last = 1", "keep_best = 1", "keep = 'none'", "keep_best_runs = 1", "max_bytes = 1"]
+)
+def test_a_guess_changes_no_verdict_of_a_folder_without_a_log(root, policy):
+    for id, folder, age in ((1001, A, DAY), (1002, B, DAY + HOUR)):
+        timed(root, id, folder, age)
+        job(root, id, "epochs: 4\nlr: 0.1\nseed: 1\n" + printed(losses(id, 4)) + "Training complete\n", age)
+    guessed = {path: item["verdict"] for path, item in verdicts(root, policy).items()}
+    assert all(ref.doubt and ref.job for ref in found(root).values())
+    for id in (1001, 1002):
+        (root / f"slurm-{id}.out").write_text("")
+    shutil.rmtree(root / ".collectord", ignore_errors=True)
+    assert guessed == {path: item["verdict"] for path, item in verdicts(root, policy).items()}
+    assert guessed[f"{A}/epoch_4.pt"] == "keep"
+    assert (guessed[f"{A}/epoch_1.pt"] != "keep") == (policy in ("keep_last = 1", "keep = 'none'"))

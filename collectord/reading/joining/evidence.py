@@ -11,7 +11,7 @@ from collectord.reading.joining.places import Places
 from collectord.reading.joining.traces import LAG, SKEW
 from collectord.runs.pieces import Piece, Use
 
-_SCORE = re.compile(r"\d\.\d{3,}")
+SCORE = re.compile(r"\d\.\d{3,}")
 
 # How far a rule's word goes. A job that only reads a place may fit it by a weak one, and another sweep's job by chance.
 # A training with the same seed may have the same rows.
@@ -122,8 +122,8 @@ def _bare_names(piece: Piece, named: Named, places: Places) -> Iterable[str]:
 
 def _scored_names(piece: Piece, named: Named, places: Places) -> Iterable[str]:
     """Any training may save an `epoch_3.pt`, and hardly another an `epoch_3_acc0.8127.pt`."""
-    own = (name for name in piece.saves if _SCORE.search(name) and len(places.with_save(name)) == 1)
-    return _bare_names(piece, named, places) if len({tuple(_SCORE.findall(name)) for name in own}) > 1 else ()
+    own = (name for name in piece.saves if SCORE.search(name) and len(places.with_save(name)) == 1)
+    return _bare_names(piece, named, places) if len({tuple(SCORE.findall(name)) for name in own}) > 1 else ()
 
 
 def _saves_named(piece: Piece, named: Named, places: Places) -> Iterable[str]:

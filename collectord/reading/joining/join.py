@@ -56,7 +56,9 @@ def joined(root: str, pieces: Pieces) -> tuple[list[RunRef], Pieces]:
         owners = owners_of(place, competing, places)
         if owners.groups:
             ref = _with(refs.get(place) or places.refs[place], [m for group in owners.groups for m in group.members])
-            refs[place] = replace(ref, doubt=_guessed(owners.doubt) if owners.doubt else None)
+            is_alone = place in places.unlogged and all(group.is_guess for group in owners.groups)
+            doubt = _guessed(owners.doubt, is_alone) if owners.doubt else None
+            refs[place] = replace(ref, doubt=doubt, has_only_guesses=is_alone)
             taken.update(owners.groups)
     for name in gone:
         # What it had in its subfolders stays in sight.
@@ -177,8 +179,9 @@ def _with(ref: RunRef, members: Sequence[Member]) -> RunRef:
     )
 
 
-def _guessed(why: str) -> Problem:
-    return Problem("guessed_join", "", f"its pieces are joined on a guess, so no checkpoint is removed: {why}")
+def _guessed(why: str, has_only_guesses: bool) -> Problem:
+    so = "no checkpoint is removed by its rows" if has_only_guesses else "no checkpoint is removed"
+    return Problem("guessed_join", "", f"its pieces are joined on a guess, so {so}: {why}")
 
 
 def _say_why(group: Group, refs: dict[str, RunRef], staying: Collection[str]) -> None:

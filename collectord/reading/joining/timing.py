@@ -7,6 +7,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
+from collectord.reading.joining.evidence import SCORE
 from collectord.reading.joining.groups import Group
 from collectord.reading.joining.places import Places
 from collectord.reading.joining.readers import is_evaluation, trains
@@ -54,10 +55,10 @@ def ended_with(groups: Sequence[Group], free: Sequence[str], all_places: Places)
 
 
 def _is_worth_a_guess(place: str, places: Places) -> bool:
-    """A guess stops pruning, so the folder must have no log, or no checkpoint."""
+    """A guess must not stop pruning by scores, so the folder must have none, or no checkpoint."""
     if place in places.logged:
         return bool(places.traces.event_times(place)) and not places.traces.has_saves(place)
-    return places.traces.has_saves(place)
+    return places.traces.has_saves(place) and not any(map(SCORE.search, places.traces.saves_by_name(place)))
 
 
 def _unique(stops: dict[Group, list[_Stop]]) -> dict[Group, str]:
