@@ -9,7 +9,7 @@ from collectord.logs.source import LogSource
 from collectord.system.disk import Folder
 from collectord.text.paths import natural_key
 
-CONSOLE_NAME = re.compile(r"\.(?:log|out|err)(?:\.gz)?$|^std(?:out|err)(?:\.txt)?$|\.[oe]\d{3,}$")
+CONSOLE_NAME = re.compile(r"\.(?:log|out|err)(?:\.gz)?$|^std(?:out|err)(?:\.txt)?$|^workerlog\.0$|\.[oe]\d{3,}$")
 # Folders in which a launcher or a script gathers job outputs.
 OUTPUT_FOLDER = re.compile(r"(?:slurm|sbatch|console|submitit|job)[-_]?(?:logs?|out(?:put)?s?)?$|std(?:out|err)$")
 

@@ -7,7 +7,7 @@ import pytest
 from collectord.config.settings import ReadSettings
 from collectord.reading.discovery import discover
 from tests.reading.test_joining import found, output, outputs, saves
-from tests.support import HOUR, collect, verdicts, write
+from tests.support import HOUR, collect, values, verdicts, write
 
 ROWS = output("", says="")
 STOPPED = "slurmstepd: error: *** JOB 77 ON n1 CANCELLED AT 2031-03-04T10:00:00 DUE TO TIME LIMIT ***\n"
@@ -17,6 +17,11 @@ STOPPED = "slurmstepd: error: *** JOB 77 ON n1 CANCELLED AT 2031-03-04T10:00:00 
 def test_a_training_log_in_a_folder_that_is_usually_skipped(root, folder):
     assert list(found(root, {f"{folder}/info.log": ROWS})) == [folder]
     assert list(found(root, {"a/train.log": ROWS})) == ["a"]
+
+
+def test_the_log_of_paddles_first_worker(root):
+    write(root / "a/log/workerlog.0", ROWS)
+    assert values(collect(root)["a"], "metrics.val_loss")[2] == 0.4
 
 
 def test_a_training_log_in_a_copy_of_a_repository(root):

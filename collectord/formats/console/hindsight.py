@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from collectord.formats.console import unsure
 from collectord.formats.console.first_evaluation import join_counted
+from collectord.formats.console.going_back import with_closing_evaluation
 from collectord.formats.console.last_resorts import MAX_IN_CONFIG, Kept, as_results, free_name, with_last_resorts
 from collectord.formats.console.misplaced import with_misplaced_noted
 from collectord.formats.console.places import BORROWED_EPOCH, BORROWED_STEP, PlacingState
@@ -21,7 +22,7 @@ from collectord.series.streams import Stream, unit_of
 def in_hindsight(records: Records) -> Records:
     """The records as they count now. The given ones stay as they are."""
     # A closing test must not count as the better source of a whole series. One among the last resorts shows only later.
-    records = _with_closing_results(_without_steps_of_epochs(_with_starred_training(records)))
+    records = _with_closing_results(_without_steps_of_epochs(with_closing_evaluation(_with_starred_training(records))))
     return with_misplaced_noted(_with_last_evaluation(_with_closing_results(with_last_resorts(records))))
 
 

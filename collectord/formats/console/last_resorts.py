@@ -74,8 +74,15 @@ def with_last_resorts(records: Records) -> Records:
     beyond_batches = _covered({name: t for name, t in series.items() if not _is_of_batches(name, t)})
     kept = join_first_evaluations(tables, spare)
     first_row = min((table.order[0] for table in tables.values()), default=0)
-    # A few lines before the training are of its config.
-    spare = {name: t for name, t in spare.items() if t.order[-1] > first_row or len(t.order) > MAX_IN_CONFIG}
+    # A few lines before the training are of its config, unless all that follows is a closing summary.
+    is_summary = not any(map(_has_moved, tables.values()))
+    spare = {
+        name: table
+        for name, table in spare.items()
+        if table.order[-1] > first_row
+        or len(table.order) > MAX_IN_CONFIG
+        or (is_summary and _is_evaluated(name, table))
+    }
     planned, sure = dict(records.facts.planned), list(tables.values())
     offered = _spread_over_passes(_without_second_view(_without_improvements(spare, tables)))
     # The first to come takes the plain name.
@@ -103,6 +110,11 @@ def with_last_resorts(records: Records) -> Records:
     memo = {**records.memo, Kept.key: Kept(tuple(kept))}
     results = _closing_test(records, {name: t for name, t in spare.items() if name not in kept}) | records.facts.results
     return replace(records, tables=tables, memo=memo, facts=replace(records.facts, planned=planned, results=results))
+
+
+def _is_evaluated(name: str, table: Table) -> bool:
+    measures = (cells for column, cells in table.columns.items() if is_measurement(column))
+    return is_held_out(plain_name(name)) and any(map(_has_changed, measures))
 
 
 def _is_guess(name: str, table: Table) -> bool:

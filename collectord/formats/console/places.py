@@ -74,9 +74,6 @@ class PlacingState(ParserState):
     # The epoch that was named last, and whether that was from inside the epoch.
     epoch: Position | None = None
     is_within_epoch: bool = False
-    # The epoch that an evaluation's heading named last, and an earlier one that the next has gone back to.
-    evaluated_epoch: Position | None = None
-    revisited_epoch: Position | None = None
     # The batch within it that the last row named.
     batch: Position = 0
     # The epoch by a progress bar, which goes to another stream and so may be out of order.

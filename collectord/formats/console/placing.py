@@ -31,7 +31,7 @@ from collectord.formats.console.places import (
     within_epoch,
 )
 from collectord.formats.console.repeats import is_below_best_title, is_of_a_reloaded_model
-from collectord.formats.console.resuming import Reloaded, add_inference, add_revisited, revisits
+from collectord.formats.console.resuming import Reloaded, add_inference
 from collectord.formats.console.settings import note_settings, note_stated_plan
 from collectord.formats.console.subjects import contradicts_last_row, set_apart
 from collectord.formats.console.templates import NO_POSITION, ONE_BATCH, Kind, Line, Template
@@ -154,7 +154,6 @@ def _heading(recorder: Recorder, line: Line) -> bool:
     recorder.remember(heading)
     recorder.forget(PhaseHeading)
     heading.epoch = state.epoch = position
-    state.revisited_epoch = None
     heading.opens |= not line.template.is_outcome
     heading.names, heading.batches, state.is_within_epoch = (), 0, False
     # From `Epoch 0/24` to `Epoch 24/24` there are 25.
@@ -173,7 +172,7 @@ def _phase(recorder: Recorder, line: Line) -> bool:
         note_caption(recorder, template.stream)
     epoch = next((at for name, at in line.row.items() if unit_of(name) == "epoch"), None)
     recorder.remember(PhaseHeading(template.stream, template.is_outcome, epoch))
-    if epoch is not None and not revisits(recorder, epoch):
+    if epoch is not None:
         _name_epoch(recorder, epoch)
     return False
 
@@ -285,8 +284,6 @@ def _loose(recorder: Recorder, line: Line) -> bool:
     state, says_best = recorder.state(PlacingState), "best" in line.text.lower()
     if says_best and state.last_loose == (state.epoch, recorder.records.count, line.row):
         return note_unread(recorder, line, REASONS["RECORD"])
-    if state.revisited_epoch is not None and add_revisited(recorder, line):
-        return True
     if is_below_best_title(recorder, line):
         return note_unread(recorder, line, REASONS["RECORD"])
     if is_of_a_reloaded_model(recorder, line):

@@ -4,12 +4,12 @@ import re
 from typing import ClassVar
 
 from collectord.formats.console.closing import forget_closing
-from collectord.formats.console.places import PlacingState, epoch_heading, forget_place
+from collectord.formats.console.places import PlacingState, forget_place
 from collectord.formats.console.templates import ONE_BATCH, Line
 from collectord.formats.console.unread import note_unread
 from collectord.formats.console.unsure import latest_sure, sure_rows
 from collectord.formats.rows import axis_along
-from collectord.series.names import is_held_out, is_loss, is_measurement, words
+from collectord.series.names import is_held_out, is_loss, is_measurement
 from collectord.series.records import ParserState, Recorder
 from collectord.series.streams import Position
 
@@ -98,30 +98,4 @@ def add_inference(recorder: Recorder, line: Line) -> bool:
         return not note_unread(recorder, line, ONE_BATCH)
     numbered.rows += 1
     recorder.add(INFERENCE, axis_along("row"), {"row": numbered.rows, **line.row})
-    return True
-
-
-def revisits(recorder: Recorder, epoch: Position) -> bool:
-    """Whether an evaluation's heading goes back from the last one's epoch, while the training's heading has not.
-
-    Scripts so score their best model at the end.
-    """
-    state, heading = recorder.state(PlacingState), epoch_heading(recorder)
-    is_back = heading is not None and heading.epoch == state.evaluated_epoch == state.epoch and epoch < heading.epoch
-    state.revisited_epoch = epoch if is_back else None
-    if is_back:
-        recorder.state(InferenceRows).rows += 1
-    else:
-        state.evaluated_epoch = epoch
-    return is_back
-
-
-def add_revisited(recorder: Recorder, line: Line) -> bool:
-    """Set apart a line below such a heading, unless it is of the training."""
-    state, label = recorder.state(PlacingState), line.template.label
-    if any("train" in words(f"{label}.{name}") for name in line.row):
-        state.revisited_epoch = None
-        return False
-    row = {**line.row, "row": recorder.state(InferenceRows).rows, "epoch": state.revisited_epoch}
-    recorder.add(INFERENCE, axis_along("row"), row)
     return True

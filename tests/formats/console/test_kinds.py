@@ -54,6 +54,9 @@ KINDS = {
     "a model that is reloaded for each validation": ("epoch_end.val_acc", "Epoch <e> loss <t>\nTraining finished\nLoad model from last.pt\nVal acc: <v>\n"),
     "a validation before its epoch's summary": ("val.validation_loss", "Step <s> | Loss: <t>\nValidation loss: <v>\nEpoch <e> completed | Average loss: <t>\n"),
     "a closing evaluation that names the first epoch": ("metrics.test_loss", "Training epoch: <e>\nMean training loss: <t>\nEval epoch: <e>\nMean test loss of 20 batches: <v>\n", "Eval epoch: 1\nMean test loss of 20 batches: 0.52\nTop5: 0.9\n"),
+    "a closing test that says epoch 0": ("metrics_Epoch.NDCG@10", "{'epoch': <e>, 'rec_loss': '<t>'}\n{'Epoch': <e>, 'NDCG@10': '<v>'}\n", "{'Epoch': 0, 'NDCG@10': '0.9'}\n" * 2),
+    "a closing validation that says step 0": ("metrics.val_loss", "step <s> loss <t>\nstep <s> val_loss <v>\n", "step 100 val_loss 0.1\n"),
+    "evaluations before a lone summary": ("eval.acc", "***** Eval results *****\n  acc = <v>\n", "global_step = 400, average loss = 0.26\n"),
     "one evaluation more at the end": ("metrics.val_loss", "Epoch <e>/4\nTrain loss: <t>\nVal loss: <v>\n", "Once more:\nVal loss: 0.1\n"),
     "the first and last validation again": ("metrics.val/acc", "step:<s> - loss:<t> - val/acc:<v>\n", "Final metrics: {'val/acc': 0.74}\n"),
     "a threshold in a remark": ("metrics.val_accuracy(IoU@0.7)", "Epoch <e> val accuracy (IoU=0.7): <v>\n"),
@@ -595,3 +598,13 @@ def test_an_evaluation_that_goes_back_with_the_training_is_of_a_new_attempt(root
     epoch = "Training epoch: {0}\nMean training loss: 9.{1}\nEval epoch: {0}\nTop1: 0.{1}\n".format
     entry, reading = read(root, {"train.log": "".join(map(epoch, (1, 2, 3, 1, 2), (1, 2, 3, 4, 5)))})
     assert (values(entry, "metrics.Top1"), reading.attempts, "inference" in entry) == ({1: 0.4, 2: 0.5}, 2, False)
+
+
+@pytest.mark.parametrize("loss", ["9.5", "nan"])
+def test_a_validation_that_goes_back_is_of_a_new_attempt_once_that_trains(root, loss):
+    log = "".join(f"step {n}00 val_loss 0.{n}\nstep {n}50 loss 9.{n}\n" for n in (1, 2, 3)) + "step 100 val_loss 0.7\n"
+    entry, _ = read(root, {"train.log": log})
+    assert values(entry, "metrics.val_loss") == {100: 0.1, 200: 0.2, 300: 0.3}
+    assert entry["run"]["results"] == {"final_val_loss": 0.7}
+    entry, reading = read(root, {"train.log": f"{log}step 150 loss {loss}\n"})
+    assert (values(entry, "metrics.val_loss"), reading.attempts) == ({100: 0.7}, 2)
