@@ -19,6 +19,8 @@ Group = list[int]
 
 # A table with this many columns is sparse if its rows have no more than so many cells each.
 _WIDE, _SPARSE = 200, 10
+# No job is resumed so often from just its last row. Rounded epochs repeat so, and episodes that end in one step.
+_MANY_REPEATS = 10
 _is_filled = partial(is_not, None)
 
 
@@ -33,7 +35,8 @@ class Crowding(NamedTuple):
         """Whether the log writes such rows as a matter of course, so that they prove no restart."""
         if axis.repeats:
             return axis.repeats == "keep"
-        return (self.crowded >= 2 and self.crowded * 2 > self.visits) or (self.repeats >= 2 and self.visits <= 2)
+        is_usual = self.crowded >= 2 and self.crowded * 2 > self.visits
+        return is_usual or self.repeats >= (2 if self.visits <= 2 else _MANY_REPEATS)
 
 
 def keys_of(positions: Sequence[Position], inner: Sequence[Position | None] | None = None) -> list[Key]:

@@ -608,3 +608,9 @@ def test_a_validation_that_goes_back_is_of_a_new_attempt_once_that_trains(root, 
     assert entry["run"]["results"] == {"final_val_loss": 0.7}
     entry, reading = read(root, {"train.log": f"{log}step 150 loss {loss}\n"})
     assert (values(entry, "metrics.val_loss"), reading.attempts) == ({100: 0.7}, 2)
+
+
+def test_epochs_that_are_rounded_alike_now_and_then_are_no_restarts(root):
+    rows = [{"loss": round(3 - n / 100, 2), "epoch": round(n / 130, 2)} for n in range(2, 100)]
+    entry, reading = read(root, {"train.log": "".join(f"{row}\n" for row in rows)})
+    assert (entry["metrics"]["loss"], reading.attempts) == ([row["loss"] for row in rows], 1)
