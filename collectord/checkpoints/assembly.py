@@ -1,18 +1,22 @@
 """From the checkpoints in a run's folder to its saves."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
+from msgspec.structs import replace
+
 from collectord.checkpoints import names, words
+from collectord.checkpoints.advice import patterns_setting
 from collectord.checkpoints.folders import holds_weights
 from collectord.checkpoints.inspector import Inspector
 from collectord.checkpoints.layouts import all_layouts
 from collectord.checkpoints.layouts.layout import Layout, LayoutContext, SaveLabel
 from collectord.checkpoints.log import LoggedSeries
 from collectord.checkpoints.markers import heed_markers
-from collectord.checkpoints.name_groups import GroupMember, NameGroup, known_groups, read_groups
+from collectord.checkpoints.name_groups import COUNTER, GroupMember, NameGroup, known_groups, read_groups
 from collectord.checkpoints.series import (
     CandidateSeries,
     are_apart,
@@ -86,12 +90,9 @@ def assemble(
     groups = _name_groups(named, made.layouts, context, bool(declared), pruned)
     candidates, unproven = _add_series(made, groups, context, " ".join(declared), pruned)
     placed = {part.path for save in made.saves for part in save.parts}
-    made.saves += [
-        lone_save(c, "other", series=_uncounted(path))
-        for path, namesakes in named.items()
-        for c in namesakes
-        if c.path not in placed
-    ]
+    rest = [(path, c) for path, namesakes in named.items() for c in namesakes if c.path not in placed]
+    uncounted = Counter(_guessed_template(path) for path, _ in rest)
+    made.saves += [lone_save(c, "other", series=_uncounted(path, uncounted)) for path, c in rest]
     outlines = {_outline(m.checkpoint.name) for candidate in candidates for g in candidate.groups for m in g.members}
     for path, checkpoint in temporary:
         name = path.rpartition("/")[2]
@@ -114,16 +115,20 @@ def assemble(
     return made
 
 
-def _uncounted(path: str) -> SeriesClaim:
-    numbers = [n for n in names.numbers_in(path.rpartition("/")[2]) if n.meaning in ("fixed", "time")]
-    if not numbers:
+def _guessed_template(path: str) -> str | None:
+    """With a blank for the last number that the user could declare a counter."""
+    folder, slash, name = path.rpartition("/")
+    numbers = [number for number in names.numbers_in(name) if number.meaning in ("fixed", "time")]
+    return folder + slash + name[: numbers[-1].start] + COUNTER + name[numbers[-1].end :] if numbers else None
+
+
+def _uncounted(path: str, templates: Mapping[str | None, int]) -> SeriesClaim:
+    """A pattern would make a series of each training's `final_TIME.pt`, and can make none of one name."""
+    if (template := _guessed_template(path)) is None:
         return _NO_COUNTER
-    pattern = "*".join(path.rsplit(numbers[-1].text, 1))
-    return SeriesClaim(
-        False,
-        "the number in its name may tell models apart",
-        f'[sweep.layout] checkpoints = ["{pattern}"], if it counts time',
-    )
+    may_be_series = templates[template] > 1 and not words.words_in(template) & words.KEPT
+    setting = patterns_setting([template], "it counts time") if may_be_series else ""
+    return SeriesClaim(False, "the number in its name may tell models apart", setting)
 
 
 def _outline(name: str) -> str:
@@ -194,8 +199,13 @@ def _add_series(
             made.saves += [lone_save(m.checkpoint, "other", series=SeriesClaim(False, reason)) for m in group.members]
         else:
             eligible.append(group)
-    for candidate in candidate_series(eligible):
+    candidates = candidate_series(eligible)
+    lone = Counter(_outline(candidate.key) for candidate in candidates if len(candidate.times) == 1)
+    for candidate in candidates:
         claim, unit = _claim(candidate, context, bool(declared), pruned)
+        if len(candidate.times) == 1 and lone[_outline(candidate.key)] > 1:
+            # Their names differ in more than a counter, so no pattern would join them.
+            claim = replace(claim, setting="")
         (proven if claim.holds else unproven).append(candidate)
         _add_saves(made, candidate, claim, unit, context)
     return proven, unproven
@@ -213,8 +223,8 @@ def _claim(
     holds, unit, note = counted_unit(candidate, context.log)
     if not holds and (is_declared or candidate.key in pruned):
         holds, note = True, "it is named in the settings" if is_declared else "it was shown to be one before"
-    patterns = ", ".join('"' + re.sub(r"\{\w+\}", "*", group.template) + '"' for group in candidate.groups)
-    return SeriesClaim(holds, note, "" if holds else f"[sweep.layout] checkpoints = [{patterns}]", candidate.key), unit
+    setting = "" if holds else patterns_setting(group.template for group in candidate.groups)
+    return SeriesClaim(holds, note, setting, candidate.key), unit
 
 
 def _add_saves(

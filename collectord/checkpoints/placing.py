@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from collectord.checkpoints.advice import offset_setting
 from collectord.checkpoints.layouts.layout import SaveLabel
 from collectord.checkpoints.log import LoggedSeries, agrees
 from collectord.config.settings import LayoutSettings
@@ -52,23 +53,50 @@ def place(
         if unit is None or offset is None:
             if unit and named[0].counters.get(unit) == 0 < log.positions.get(unit, [0])[0]:
                 offsets[series[0].series.key] = None
+            setting = _placing_setting(series, named, context)
             for label in named:
-                label.is_unplaced = True
+                label.is_unplaced, label.setting = True, "" if label.doubt else setting
             continue
         offsets[series[0].series.key] = offset
         is_by_ends = unit == "epoch" and bool(log.epoch_ends) and (target == "step" or unit not in _axes(log))
         own_unit = "step" if is_by_ends else unit
         target = target if target in (None, own_unit) or any(save.at is not None for save in saves) else own_unit
         target = target or own_unit
+        setting = _placing_setting(series, named, context) if metric and own_unit != metric.unit else ""
         for save, label in zip(series, named, strict=True):
             number = label.counters.get(unit, save.number) + offset
             if own_unit == target and not label.doubt:
                 save.at = log.epoch_ends.get(number) if is_by_ends else number
             if metric and own_unit != metric.unit:
+                label.setting = "" if label.doubt else setting
                 label.doubt = f"it is numbered by {own_unit}, and the metric by {metric.unit}"
             elif save.at is None:
                 label.is_unplaced = True
     return target, offsets
+
+
+def _placing_setting(series: Sequence[Save], labels: Sequence[SaveLabel], context: PlacementContext) -> str:
+    """Only a unit in which some offset would put a save on an evaluation."""
+    log, metric, said = context.log, context.metric, labels[-1].counters
+    if metric is None or metric.unit not in log.positions:
+        return ""
+    unit, condition = metric.unit, ""
+    evaluations = _evaluations(unit, context)
+    if unit == "step" and "step" not in said and "epoch" in said and log.epoch_ends:
+        unit, evaluations = (
+            "epoch",
+            [epoch for epoch, end in sorted(log.epoch_ends.items()) if contains(evaluations, end)],
+        )
+    elif said and unit not in said:
+        # An event file has only steps, even where they count epochs.
+        own = next(iter(said))
+        reach = log.positions[own][-1] + 1 if own in log.positions else 2 * said[own] + 1
+        if not evaluations or not said[own] - 1 <= evaluations[-1] <= reach:
+            return ""
+        condition = f"the {unit}s of {metric.name} count {own}s"
+    numbers = (label.counters.get(unit, save.number) for save, label in zip(series, labels, strict=True))
+    is_near = any(contains(evaluations, number + offset) for number in numbers for offset in _OFFSETS)
+    return offset_setting(unit, condition) if is_near else ""
 
 
 def _axes(log: LoggedSeries) -> set[str]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from collectord.checkpoints.advice import METRIC_SETTING, offset_setting
 from collectord.checkpoints.layouts.layout import SaveLabel
 from collectord.retention.claims import ScoreClaim
 from collectord.retention.saves import Save, by_series
@@ -17,9 +18,6 @@ from collectord.series.tracked import CALLS
 
 _MTIME_SLACK = 2.0
 _UNPLACED = "its number is not known to match a position in the log"
-OFFSET_SETTING = '[sweep.layout] checkpoint_unit = "epoch" (or "step") and checkpoint_offset'
-REGEX_SETTING = "[sweep.layout] regex, if the metric's lines name their epoch or step"
-_CALLS_SETTING = '[sweep.layout] checkpoint_unit = "call" and checkpoint_offset, if its number counts the calls too'
 _NONE_DUE = ScoreClaim(True, "it lies between evaluations")
 _ABANDONED = ScoreClaim(True, "it was left by an abandoned attempt")
 
@@ -44,7 +42,7 @@ def score(saves: list[Save], labels: Mapping[str, SaveLabel], curve: Curve) -> N
     metric = curve.metric
     if metric is None or not curve.points:
         for save in saves:
-            save.score = ScoreClaim(False, "the run has not logged the metric", "[sweep] metric")
+            save.score = ScoreClaim(False, "the run has not logged the metric", METRIC_SETTING)
         return
     values = curve.points.by_position()
     positions = values.points.positions
@@ -68,21 +66,29 @@ def score(saves: list[Save], labels: Mapping[str, SaveLabel], curve: Curve) -> N
             for save in (save for save in series if save.score.holds):
                 save.score = ScoreClaim(False, "no save of its series lies at an evaluation")
     for save in saves if metric.guess else ():
-        save.score = ScoreClaim(
-            False, metric.guess or "", f'[sweep] metric = "{metric.rival or metric.name}"', save.score.value
-        )
+        save.score = _by_a_guess(save.score, metric)
+
+
+def _by_a_guess(claim: ScoreClaim, metric: Metric) -> ScoreClaim:
+    """Naming the metric supplies only a score that lacks nothing else."""
+    if claim.holds or claim.setting or metric.rival:
+        further = f"; and then {claim.setting}" if claim.setting else ""
+        return ScoreClaim(False, metric.guess or "", METRIC_SETTING + further, claim.value)
+    return ScoreClaim(False, f"{claim.note}; and {metric.name} is only a guess at the metric")
 
 
 def _without_position(label: SaveLabel | None, curve: Curve) -> ScoreClaim:
     """Why the log's scores are not a save's. Its own reasons come before the log's."""
-    if label and label.is_unplaced and curve.metric and curve.metric.unit == CALLS.unit:
-        return ScoreClaim(False, "the tracker's rows name no step or epoch", _CALLS_SETTING)
-    if label and label.doubt:
-        return ScoreClaim(False, label.doubt)
     # No offset helps where the log's own positions are in doubt.
-    if curve.doubt and (curve.setting == REGEX_SETTING or not (label and label.is_unplaced)):
-        return ScoreClaim(False, curve.doubt, curve.setting)
-    return ScoreClaim(False, _UNPLACED, OFFSET_SETTING if label else "")
+    is_hopeless = bool(curve.doubt) and not curve.setting
+    if label and label.is_unplaced and curve.metric and curve.metric.unit == CALLS.unit:
+        setting = offset_setting(CALLS.unit, "its number counts the calls too")
+        return ScoreClaim(False, "the tracker's rows name no step or epoch", setting)
+    if label and label.doubt:
+        return ScoreClaim(False, label.doubt, "" if is_hopeless else label.setting)
+    if is_hopeless or (curve.doubt and not (label and label.is_unplaced)):
+        return ScoreClaim(False, curve.doubt or "", curve.setting)
+    return ScoreClaim(False, _UNPLACED, label.setting if label else "")
 
 
 def _stated(label: SaveLabel, metric: Metric) -> ScoreClaim | None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from collectord.checkpoints import scores, stated
+from collectord.checkpoints.advice import offset_setting
 from collectord.checkpoints.placing import PlacementContext, place
 from collectord.checkpoints.pointers import follow_pointers
 from collectord.config.settings import ReadSettings
@@ -73,15 +74,18 @@ def _score(
                 restarts=series.restarts.get(metric.unit, []),
                 written=run.log.written,
                 lines_lost=sources.lines_lost,
-                doubt=_why_unscored(metric, points, run, report.unit)
+                doubt=_why_unscored(metric, points, run)
                 if not run.assembly.labels or sources.is_in_order()
                 else "its logs may be of several trainings",
             )
             if metric.unit != stated.AXIS.unit and run.log.streams[metric.stream].axis.is_last_resort:
-                doubt: str | None = "the metric's position is only inferred from the lines around it"
-                curve = curve._replace(doubt=doubt, setting=scores.REGEX_SETTING)
+                curve = curve._replace(doubt="the metric's position is only inferred from the lines around it")
+            elif not curve.doubt and report.unit and report.unit != metric.unit:
+                setting = max((label.setting for label in run.assembly.labels.values()), default="")
+                mismatch = f"it is numbered by {report.unit}, and the metric by {metric.unit}"
+                curve = curve._replace(doubt=mismatch, setting=setting)
             elif not curve.doubt and (doubt := _why_one_off(metric, run, sources)):
-                curve = curve._replace(doubt=doubt, setting=scores.OFFSET_SETTING)
+                curve = curve._replace(doubt=doubt, setting=offset_setting(metric.unit))
         scores.score(report.saves, run.assembly.labels, curve)
         if metric and curve.restarts:
             doubt_earlier_jobs_saves(report.saves, metric.unit, sources)
@@ -111,9 +115,7 @@ def _doubt_other_logs_rows(run: RunFolder, sources: Sources, report: TrainerRepo
             run.assembly.labels[save.path].doubt = "the log's rows there may be of another training"
 
 
-def _why_unscored(metric: Metric, points: Points, run: RunFolder, checkpoint_unit: str | None) -> str | None:
-    if checkpoint_unit and metric.unit != checkpoint_unit:
-        return f"it is numbered by {checkpoint_unit}, and the metric by {metric.unit}"
+def _why_unscored(metric: Metric, points: Points, run: RunFolder) -> str | None:
     if metric.unit == stated.AXIS.unit or run.log.streams[metric.stream].axis.column != AFTER_STEP:
         return None
     # Evaluations that fall between the logged rows would come at uneven distances from the start.

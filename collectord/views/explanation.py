@@ -5,16 +5,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from collectord.checkpoints.advice import advised_key
 from collectord.reading.explaining import Files, ReadFile
-from collectord.retention.claims import over
+from collectord.retention.claims import Claim, WholeClaim, over
 from collectord.retention.saves import Save
 from collectord.runs.run import Run, RunRef
 from collectord.series.names import is_measurement
 from collectord.text.messages import counted, excerpt
+from collectord.views.choices import may_be_held_out_score
 from collectord.views.lines import Line, line
-from collectord.views.mending import Mend, may_be_held_out_score, mends
 from collectord.views.overview import STYLES
 from collectord.views.status import format_progress
+from collectord.views.trials import Mend
 
 _MAX_LISTED = 12
 _MAX_ALIKE = 3
@@ -29,11 +31,8 @@ class Explanation(NamedTuple):
     files: Files
     columns: Sequence[str]
     saves: Sequence[Save]
-
-    @property
-    def mends(self) -> list[Mend]:
-        """Each gap, with the setting that would close it."""
-        return list(mends(self.run, self.ref, self.files, self.columns, self.saves))
+    # Each gap, with the setting that would close it.
+    mends: Sequence[Mend]
 
 
 def _metric(run: Run, columns: Sequence[str]) -> list[str]:
@@ -69,18 +68,23 @@ def _state(run: Run) -> list[str]:
     ]
 
 
-def _checkpoints(saves: Sequence[Save]) -> list[str]:
+def _checkpoints(saves: Sequence[Save], mends: Sequence[Mend]) -> list[str]:
     numbered = [save for save in saves if save.role == "numbered"]
-    missing = Counter(
-        (what, claim.note, claim.setting)
-        for save in numbered
-        for what, claim in (("in no series", save.series), ("not whole", save.whole), ("unscored", save.score))
-        if not claim.holds
-    )
+    claims: list[tuple[str, Claim]] = [("in no series", save.series) for save in saves if save.role == "other"]
+    claims += [pair for save in numbered for pair in (("not whole", save.whole), ("unscored", save.score))]
+    missing = Counter((what, claim.note, _remedy(claim, mends)) for what, claim in claims if not claim.holds)
     return [f"{counted(len(saves), 'save')}, {len(numbered)} of them numbered"] * bool(saves) + [
-        f"{count} {what}: {note}" + (f"; see {setting}" if setting else "")
-        for (what, note, setting), count in missing.most_common(_MAX_ALIKE)
+        f"{count} {what}: {note}{remedy}" for (what, note, remedy), count in missing.most_common(_MAX_ALIKE)
     ]
+
+
+def _remedy(claim: Claim, mends: Sequence[Mend]) -> str:
+    """The claim's own setting has not been tried, and the mends have."""
+    if isinstance(claim, WholeClaim):
+        return ""
+    key = advised_key(claim.setting)
+    is_advised = key and any(mend.setting.lstrip("# ").startswith(f"{key} =") for mend in mends)
+    return f"; see `{key}` below" if is_advised else "; no setting is known to mend that"
 
 
 def _gave(log: ReadFile) -> str:
@@ -90,7 +94,7 @@ def _gave(log: ReadFile) -> str:
 
 def explanation_lines(explanation: Explanation, everything: bool) -> list[Line]:
     """All that `explain` prints. Without `everything`, long lists are cut."""
-    run, ref, files, columns, saves = explanation
+    run, ref, files, columns, saves, mends = explanation
     inside = f"{ref.folder}/" if ref.folder and not ref.detached else ""
 
     def short(path: str) -> str:
@@ -105,18 +109,18 @@ def explanation_lines(explanation: Explanation, everything: bool) -> list[Line]:
         "lines that look like metrics and gave no row": list(_unread(files.logs, inside)),
         "metric": _metric(run, columns),
         "state": _state(run),
-        "checkpoints": _checkpoints(saves),
+        "checkpoints": _checkpoints(saves, mends),
         "problems": run.problems,
     }
     lines = [[*line(run.name, "bold"), (f"  {run.state}", STYLES[run.state]), *line(f"  {run.reading.trainer}", "dim")]]
     for title, texts in sections.items():
         lines += [line(), line(title, "bold"), *(line(f"  {text}") for text in texts)] if texts else []
-    if not explanation.mends:
+    if not mends:
         return [*lines, line(), line("No setting would change this.")]
     lines += [line(), line("settings that would mend the gaps, for sweep.toml", "bold")]
-    for table in dict.fromkeys(sorted(mend.table for mend in explanation.mends)):
+    for table in dict.fromkeys(sorted(mend.table for mend in mends)):
         lines.append(line(f"  [{table}]"))
-        for mend in (mend for mend in explanation.mends if mend.table == table):
+        for mend in (mend for mend in mends if mend.table == table):
             # Wrapped by the terminal, a comment would lose its mark and could not be pasted.
             lines += [line(f"  # {text}", "dim") for text in textwrap.wrap(mend.gap, _COMMENT_WIDTH)]
             lines += [line(f"  {text}") for text in mend.setting.split("\n")]
@@ -148,7 +152,7 @@ def _unread(logs: Sequence[ReadFile], inside: str) -> Iterator[str]:
 
 def explanation_json(explanation: Explanation) -> dict[str, Any]:
     """What `explain --json` prints."""
-    run, ref, files, columns, saves = explanation
+    run, ref, files, columns, saves, mends = explanation
     return {
         "name": run.name,
         "joined": list(ref.joins),
@@ -162,7 +166,7 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
         ],
         "metric": _metric(run, columns),
         "state": _state(run),
-        "checkpoints": _checkpoints(saves),
+        "checkpoints": _checkpoints(saves, mends),
         "problems": run.problems,
-        "settings": [mend._asdict() for mend in explanation.mends],
+        "settings": [mend._asdict() for mend in mends],
     }

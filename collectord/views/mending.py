@@ -4,51 +4,34 @@ import glob
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-import orjson
-
-from collectord.checkpoints.names import numbers_in
-from collectord.checkpoints.scores import REGEX_SETTING
+from collectord.checkpoints.advice import advised_patterns, advised_unit
 from collectord.documents.values import NUMBER
 from collectord.reading.explaining import Files
 from collectord.retention.claims import over
-from collectord.retention.saves import Save
+from collectord.retention.saves import Save, by_series
 from collectord.runs.run import Run, RunRef
-from collectord.series.candidates import may_name_a_score
-from collectord.series.names import goal_of, is_measurement, phase_of
-from collectord.series.streams import unit_of
-from collectord.text.printable import encodable
+from collectord.series.metrics import numeric_columns
+from collectord.series.streams import Streams
 from collectord.text.secrets import masked
 from collectord.text.units import format_position
+from collectord.views.choices import metric_mends
+from collectord.views.trials import Mend, Try, as_toml
 
 _NUMBER = re.compile(rf"(?<![\w.@])(?:{NUMBER})")
 _NAME = re.compile(r"[A-Za-z][\w@/-]*(?=\W*$)")
 _CLOCK = re.compile(r"\d+[-/:]\d+[-/:]\d+(?:[.,]\d+)?")
 # The last number in a file's name.
 _COUNTER = re.compile(r"\d+(?=[^\d/]*$)")
-_MAX_RIVALS = 4
+_MAX_PATTERNS = 4
 
 
-class Mend(NamedTuple):
-    """A gap, and the line for a table of sweep.toml that would close it."""
-
-    gap: str
-    table: str
-    setting: str
-
-
-def _toml(value: str | list[str]) -> str:
-    """A JSON string or list is a TOML one."""
-    return orjson.dumps(encodable(value) if isinstance(value, str) else list(map(encodable, value))).decode()
-
-
-def mends(run: Run, ref: RunRef, files: Files, columns: Sequence[str], saves: Sequence[Save]) -> Iterator[Mend]:
-    """Values are filled in where the run's files show them."""
-    yield from _metric(run, columns, has_saves=bool(saves))
+def mends(run: Run, ref: RunRef, files: Files, streams: Streams, saves: Sequence[Save], attempt: Try) -> Iterator[Mend]:
+    """Values are filled in where the run's files show them. What is advised for the saves has been tried."""
+    yield from metric_mends(run, [".".join(pair) for pair in numeric_columns(streams)], saves, attempt)
     yield from _logs(ref, files, has_metric=bool(run.reading.metric))
-    yield from _placing(run, columns, saves)
-    yield from _checkpoints(ref, files, saves)
+    yield from _placing(run, streams, saves, attempt)
+    yield from _checkpoints(ref, files, saves, attempt)
     if run.state == "done" and saves and not (claim := over(run)).holds and claim.setting:
         gap = "its resume point stays until it is known to be over; if your script leaves a file at its end, name it"
         yield Mend(gap, "sweep.layout", '# done_file = "DONE"')
@@ -60,70 +43,61 @@ def mends(run: Run, ref: RunRef, files: Files, columns: Sequence[str], saves: Se
             yield Mend(f"no plan was found; put the number of {progress.unit}s here", "sweep.layout", setting)
         if run.state == "stalled":
             gap = "if it has finished: put here what a line says at the end, and only then"
-            yield Mend(gap, "sweep.layout", 'done_text = "Training complete"')
+            yield Mend(gap, "sweep.layout", '# done_text = "Training complete"')
 
 
-def _metric(run: Run, columns: Sequence[str], has_saves: bool) -> Iterator[Mend]:
-    """Checkpoints go by it. A training loss would keep the most overfitted, so it is then left as a comment."""
-    metric = run.reading.metric
-    if not columns or (metric and not metric.guess):
-        return
-    name = metric.rival or metric.name if metric else next(filter(is_measurement, columns), columns[-1])
-    gap = "the metric is a guess" if metric else "name the column to rank by"
-    is_risky = has_saves and not phase_of(name) and not (metric and metric.is_of_a_field)
-    if is_risky:
-        gap += ". This one may be of the training data, and the best save by it is then not the best model"
-    elif others := [other for other in columns if other != name and may_be_held_out_score(other)]:
-        gap += f". Check that your script chooses by this one, and not by {' or '.join(others[:_MAX_RIVALS])}"
-    yield Mend(gap, "sweep", f"{'# ' * is_risky}metric = {_toml(name)}")
-    if goal_of(name) is None:
-        gap = 'its name does not say which way is better: "min" or "max"'
-        # The metric's goal says nothing of its rival's.
-        is_risky = is_risky or bool(metric and metric.rival)
-        yield Mend(gap, "sweep", f'{"# " * is_risky}goal = "{metric.goal if metric else "min"}"')
-
-
-def may_be_held_out_score(name: str) -> bool:
-    """Whether a `STREAM.COLUMN` may be what a script chooses its best model by."""
-    return bool(phase_of(name)) and may_name_a_score(name.partition(".")[2])
-
-
-def _placing(run: Run, columns: Sequence[str], saves: Sequence[Save]) -> Iterator[Mend]:
+def _placing(run: Run, streams: Streams, saves: Sequence[Save], attempt: Try) -> Iterator[Mend]:
     """A wrong offset would give up the best checkpoint, so it is left as a comment."""
-    reading, numbered = run.reading, [save for save in saves if save.role == "numbered"]
-    if any(save.score.setting == REGEX_SETTING for save in numbered):
-        gap = "no save is scored by a position that is only inferred. If the metric's lines name theirs, describe them"
-        yield Mend(gap, "sweep.layout", r"# regex = '(?P<step>\d+) loss=(?P<val_loss>\S+)'")
-    if not reading.metric or not any("checkpoint_offset" in save.score.setting for save in numbered):
+    metric, numbered = run.reading.metric, [save for save in saves if save.role == "numbered"]
+    unit = next(filter(None, (advised_unit(save.score.setting) for save in numbered)), None)
+    if not metric or metric.guess or not unit:
         return
-    newest = max(numbered, key=lambda save: save.number)
-    said = (number.label for number in numbers_in(newest.name) if number.meaning == "counter")
+    unscored = {save.path for save in numbered if not save.score.holds}
+    likeliest = _likeliest_offset(run, streams, numbered, unit)
+    for offset in dict.fromkeys((likeliest, 0, 1, -1)):
+        trial = attempt(checkpoint_unit=unit, checkpoint_offset=offset)
+        if placed := [save for save in trial.scored if save.path in unscored and save.at is not None]:
+            save = placed[-1]
+            # A run's console may count from 1, and its table from 0.
+            log = (run.reading.log_file or "the log").rpartition("/")[2]
+            gap = (
+                f"if the values at {metric.unit} {format_position(save.at or 0)} of {log} are those of {save.name}, "
+                f"so that its {metric.name} was {save.score.value:.6g}, and only then, take the # off both lines"
+            )
+            yield Mend(gap, "sweep.layout", f"# checkpoint_unit = {as_toml(unit)}\n# checkpoint_offset = {offset}")
+            if offset == likeliest:
+                return
+
+
+def _likeliest_offset(run: Run, streams: Streams, numbered: Sequence[Save], unit: str) -> int:
+    reading, numbers = run.reading, [save.number for save in numbered]
+    ends = dict(sorted((stream.axis.unit, stream.positions[-1]) for stream in streams.values()))
     # An event file has only steps, even where they count epochs.
-    logged = {unit_of(name.partition(".")[2]) for name in columns}
-    unit = next((unit for unit in said if unit in logged), reading.metric.unit)
-    offset = 1 if min(save.number for save in numbered) == 0 and newest.number + 1 == reading.progress.done else 0
-    is_one_ahead = reading.progress.done == newest.number == (reading.latest_at or 0) + 1
-    if is_one_ahead and run.state == "done" and unit == reading.metric.unit == "epoch":
-        offset = -1
-    # A run's console may count from 1, and its table from 0.
-    where = f"{unit} {format_position(newest.number + offset)} of {(reading.log_file or 'the log').rpartition('/')[2]}"
-    setting = f"# checkpoint_unit = {_toml(unit)}\n# checkpoint_offset = {offset}"
-    yield Mend(
-        f"if the values at {where} are those of {newest.name}, and only then, take the # off both lines",
-        "sweep.layout",
-        setting,
-    )
+    if unit == "step" and "epoch" in ends and abs(shift := ends["step"] - ends["epoch"]) <= 1:
+        return int(shift)
+    is_one_ahead = reading.progress.done == max(numbers) == (reading.latest_at or 0) + 1
+    if is_one_ahead and run.state == "done" and reading.metric and unit == reading.metric.unit == "epoch":
+        return -1
+    return 1 if min(numbers) == 0 and max(numbers) + 1 == reading.progress.done else 0
 
 
-def _checkpoints(ref: RunRef, files: Files, saves: Sequence[Save]) -> Iterator[Mend]:
+def _checkpoints(ref: RunRef, files: Files, saves: Sequence[Save], attempt: Try) -> Iterator[Mend]:
     """Naming them is the user's word that they are versions of one model, so it is left as a comment."""
-    paths = [file.path for file in files.passed if file.may_be_save]
-    paths += [part.path for save in saves if "checkpoints" in save.series.setting for part in save.parts[:1]]
     inside = f"{ref.folder}/" if ref.folder else ""
-    patterns = Counter(_COUNTER.sub("*", glob.escape(path.removeprefix(inside)), 1) for path in paths)
-    if series := [pattern for pattern, count in patterns.most_common(_MAX_RIVALS) if count > 1]:
-        gap = "if these are the checkpoints, and each * counts epochs or steps, take the # off"
-        yield Mend(gap, "sweep.layout", f"# checkpoints = {_toml(series)}")
+    paths = (file.path.removeprefix(inside) for file in files.passed if file.may_be_save)
+    counts = Counter(_COUNTER.sub("*", glob.escape(path), 1) for path in paths)
+    counts.update(pattern for save in saves for pattern in advised_patterns(save.series.setting))
+    patterns = [pattern for pattern, count in counts.most_common(_MAX_PATTERNS) if count > 1]
+    if patterns and _surplus(attempt(checkpoints=tuple(patterns)).saves) > _surplus(saves):
+        gap = "if your script wrote all of these, and each * counts epochs or steps, take the # off"
+        yield Mend(
+            gap + ". No other checkpoint is then looked for", "sweep.layout", f"# checkpoints = {as_toml(patterns)}"
+        )
+
+
+def _surplus(saves: Sequence[Save]) -> int:
+    """How many saves another of their series could displace."""
+    return sum(len(series) - 1 for series in by_series(list(saves)))
 
 
 def _logs(ref: RunRef, files: Files, has_metric: bool) -> Iterator[Mend]:
@@ -131,11 +105,11 @@ def _logs(ref: RunRef, files: Files, has_metric: bool) -> Iterator[Mend]:
     if missed := [file.path for file in files.passed if file.has_rows]:
         read = [log.path for log in files.logs if log.rows and log.path.startswith(inside)]
         paths = [path.removeprefix(inside) for path in (*read, *missed[:8])]
-        yield Mend("to read the files that have rows and were passed over", "sweep.layout", f"logs = {_toml(paths)}")
+        yield Mend("to read the files that have rows and were passed over", "sweep.layout", f"logs = {as_toml(paths)}")
     examples = [example.text for log in files.logs for example in log.unread.examples if not (has_metric and log.rows)]
     if patterns := list(dict.fromkeys(filter(None, map(pattern_for, examples)))):
         gap = "to read the lines that gave no row; only lines that match are then read, along their first number"
-        yield Mend(gap, "sweep.layout", f"regex = {_toml(patterns)}")
+        yield Mend(gap, "sweep.layout", f"regex = {as_toml(patterns)}")
 
 
 def pattern_for(text: str) -> str | None:

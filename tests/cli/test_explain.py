@@ -99,6 +99,95 @@ def test_it_offers_checkpoints_that_lie_among_the_logs(root):
     assert entries(root)["a"]["run"]["best"]["checkpoint"].endswith("log/model_01000.safetensors")
 
 
+def trained(root, line, name, epochs=range(1, 5)):
+    """`line` and `name` give an epoch's. Each epoch takes ten minutes."""
+    write(root / "a/train.log", "".join(line(n) + "\n" for n in epochs), age=HOUR)
+    for n in epochs:
+        write(root / "a" / name(n), weights(), age=HOUR + 600 * (epochs[-1] - n))
+
+
+def follow(root, mend):
+    """Take the # off one piece of advice, and prune under it. Returns the saves that are left."""
+    lines = f"[{mend['table']}]\n".replace("[sweep]", "") + mend["setting"].replace("# ", "")
+    cli("prune", "--config", configure(root, '[retention]\nkeep_best = 1\nmin_age = "0s"', lines))
+    return sorted(path.name for path in (root / "a").rglob("*.safetensors"))
+
+
+def about(root, key):
+    return [mend for mend in explained(root)["settings"] if mend["setting"].lstrip("# ").startswith(key)]
+
+
+LOSSES, SCORES = (0, 0.91, 0.42, 0.63, 0.74), (0, 0.55, 0.66, 0.88, 0.77)
+BY_EPOCH = "epoch_{}.safetensors".format
+
+
+@pytest.mark.parametrize(("choice", "best"), [(0, 3), (1, 2), (2, 1)])
+def test_among_equal_measures_the_user_chooses_and_is_told_what_each_keeps(root, choice, best):
+    trained(root, lambda n: f"epoch: {n}, train: 0.{9 - n}, valid: {LOSSES[n]}, valid_acc: {SCORES[n]}", BY_EPOCH)
+    printed = cli("explain", "a", root).stdout.partition("for sweep.toml\n")[2]
+    assert not any(tomllib.loads(printed)["sweep"].values())
+    config = configure(root, "[retention]\nkeep_best = 1")
+    assert "metric = " not in cli("prune", "--dry-run", "--config", config).stdout
+    mend = about(root, "metric")[choice]
+    assert mend["gap"].endswith(f"would keep {BY_EPOCH(best)}")
+    assert follow(root, mend) == [BY_EPOCH(best), BY_EPOCH(4)]
+
+
+def test_a_measure_of_samples_is_a_choice_beside_the_validation_loss(root):
+    trained(root, lambda n: f"epoch {n} val_loss {LOSSES[n]} FID {20 - n}.5", BY_EPOCH)
+    assert [mend["setting"] for mend in about(root, "metric")] == [
+        '# metric = "metrics.val_loss"',
+        '# metric = "metrics.FID"',
+    ]
+
+
+def test_a_score_that_only_the_names_state_is_a_choice(root):
+    trained(root, lambda n: f"epoch {n} loss 0.{9 - n}", lambda n: f"epoch_{n}_dice_{SCORES[n]}.safetensors")
+    (mend,) = about(root, 'metric = "dice"')
+    assert follow(root, mend) == ["epoch_3_dice_0.88.safetensors", "epoch_4_dice_0.77.safetensors"]
+
+
+def test_steps_that_count_epochs_get_an_offset_that_works(root):
+    trained(root, lambda n: f"epoch {n} loss 0.{9 - n}", BY_EPOCH)
+    rows = "".join(f"{n - 1},{LOSSES[n]}\n" for n in range(1, 5))
+    write(root / "a/metrics.csv", "step,val_loss\n" + rows, age=HOUR)
+    (mend,) = about(root, "checkpoint_unit")
+    assert "val_loss was 0.74" in mend["gap"]
+    assert follow(root, mend) == [BY_EPOCH(2), BY_EPOCH(4)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        lambda n: f"step {n}00 val_loss {LOSSES[n]}",
+        lambda n: f"step {n}00 val_score {LOSSES[n]}",
+        lambda n: f"epoch {n} loss 0.{9 - n}\nResults ----\nmAP: {SCORES[n]}",
+    ],
+    ids=["other unit", "other unit and a guess", "no position"],
+)
+def test_where_no_setting_would_score_the_saves_none_is_advised(root, line):
+    trained(root, line, BY_EPOCH)
+    assert explained(root)["checkpoints"][1].endswith("no setting is known to mend that")
+    assert not about(root, "checkpoint_unit") and not about(root, "regex")
+    plan = json.loads(
+        cli("prune", "--dry-run", "--json", "--config", configure(root, "[retention]\nkeep_best = 1")).stdout
+    )
+    assert {row["claims"]["score"]["setting"] for row in plan[0]["checkpoints"]} == {None}
+
+
+@pytest.mark.parametrize("name", ["final_2031-03-04_10-0{}-00.safetensors", "net-{0}-{0}{0}7.safetensors"])
+def test_no_pattern_is_advised_that_would_make_no_series_or_a_false_one(root, name):
+    trained(root, lambda n: f"step {n}000 val_loss {LOSSES[n]}", name.format)
+    config = configure(root, "[retention]\nkeep_best = 1")
+    assert "checkpoints = " not in cli("prune", "--dry-run", "--config", config).stdout
+    assert "4 in no series" in explained(root)["checkpoints"][1] and not about(root, "checkpoints")
+
+
+def test_an_end_line_that_the_script_may_never_print_is_only_a_comment(root):
+    write(root / "a/train.log", ROWS, age=5 * HOUR)
+    assert '# done_text = "Training complete"' in advice(root)
+
+
 def test_text_from_a_log_stays_text(root):
     write(
         root / "a/train.log",

@@ -30,8 +30,10 @@ class SaveLabel:
     is_bare: bool = False
     # Why the log's scores are not given to it.
     doubt: str | None = None
-    # Nothing showed which position in the log its number means. The settings can say.
+    # Nothing showed which position in the log its number means.
     is_unplaced: bool = False
+    # The setting that would place it, if one can.
+    setting: str = ""
 
 
 @dataclass
