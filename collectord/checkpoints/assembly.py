@@ -16,7 +16,8 @@ from collectord.checkpoints.layouts import all_layouts
 from collectord.checkpoints.layouts.layout import Layout, LayoutContext, SaveLabel
 from collectord.checkpoints.log import LoggedSeries
 from collectord.checkpoints.markers import heed_markers
-from collectord.checkpoints.name_groups import COUNTER, GroupMember, NameGroup, known_groups, read_groups
+from collectord.checkpoints.marks import marked_by_the_script
+from collectord.checkpoints.name_groups import COUNTER, TIME, GroupMember, NameGroup, known_groups, read_groups
 from collectord.checkpoints.series import (
     CandidateSeries,
     are_apart,
@@ -25,6 +26,7 @@ from collectord.checkpoints.series import (
     counts_trainings,
     refutation,
 )
+from collectord.checkpoints.stamps import without_write_times
 from collectord.checkpoints.wholeness import compare, soundness
 from collectord.retention.claims import SeriesClaim
 from collectord.retention.saves import Checkpoint, Role, Save, by_series
@@ -179,10 +181,13 @@ def _name_groups(
 ) -> list[NameGroup]:
     rest = dict(named)
     groups = [group for layout in layouts for group in known_groups(rest, layout)]
+    rest = without_write_times(rest, context.log, is_declared, pruned)
     for group in read_groups(rest, context.log, is_declared, pruned):
         name = group.members[0].checkpoint.name
         group.layout = next((layout for layout in layouts if layout.saves and layout.saves.fullmatch(name)), None)
         groups.append(group)
+    for group in marked_by_the_script(groups, context.log, pruned):
+        group.is_scripts = True
     return groups
 
 
@@ -196,7 +201,8 @@ def _add_series(
     for group in groups:
         too_many = f"the run has more than {_MAX_GROUPS} kinds of name" if len(groups) > _MAX_GROUPS else None
         if reason := too_many or refutation(group, groups, pruned, declared):
-            made.saves += [lone_save(m.checkpoint, "other", series=SeriesClaim(False, reason)) for m in group.members]
+            refuted = SeriesClaim(False, reason, "" if too_many else _unmarking(group, groups, pruned))
+            made.saves += [lone_save(member.checkpoint, "other", series=refuted) for member in group.members]
         else:
             eligible.append(group)
     candidates = candidate_series(eligible)
@@ -209,6 +215,14 @@ def _add_series(
         (proven if claim.holds else unproven).append(candidate)
         _add_saves(made, candidate, claim, unit, context)
     return proven, unproven
+
+
+def _unmarking(group: NameGroup, groups: Sequence[NameGroup], pruned: Collection[str]) -> str:
+    """A pattern that has the mark in it lifts that. Beside other saves, it would hide those and may name copies."""
+    marks = group.words & words.KEPT
+    is_alone = not pruned and all(other.words & words.KEPT == marks for other in groups)
+    may_be_scripts = marks and marks <= words.SCRIPTS_MARKS and len(group.times) > 2 and is_alone
+    return patterns_setting([group.template], "your script wrote them all") if may_be_scripts else ""
 
 
 def _claim(
@@ -253,7 +267,18 @@ def _add_saves(
         )
     saves.sort(key=lambda save: (save.number, save.written))
     compare(saves, kinds, context.contents, layout.optional if layout else "$^")
+    _point_to_wanted(candidate, saves)
     made.saves += saves
+
+
+def _point_to_wanted(candidate: CandidateSeries, saves: Sequence[Save]) -> None:
+    whole = [save for save in saves if save.whole.holds and save.role == "numbered"]
+    # The script may choose by another metric than the run's.
+    if whole and any("best" in group.name_words for group in candidate.groups):
+        whole[-1].point_to("it is the last that the script named the best")
+    # Two show no pace, so the first may be all that pruning left of an earlier training.
+    if len(saves) == 2 and any(group.is_scripts or TIME in group.template for group in candidate.groups):
+        saves[0].point_to("too few are left to show that the same training wrote it")
 
 
 def _by_save(candidate: CandidateSeries) -> list[list[GroupMember]]:

@@ -104,6 +104,16 @@ class LoggedSeries:
         places = [(unit, near + offset) for unit in self.positions for offset in (0, -1, 1)]
         return any(agrees(text, value) for unit, at in places for value in self.values(name, unit, at))
 
+    def lists(self, name: str, text: str, near: Position) -> bool:
+        """Whether a column of this name, in rows that name no position, has that value in about the row `near`."""
+        return any(
+            agrees(text, value)
+            for stream, column in self.columns
+            if self.streams[stream].axis.unit == "row" and words(column) == words(name)
+            for offset in (0, -1, 1)
+            if (value := self.points(stream, column).get(near + offset)) is not None
+        )
+
     def is_evaluated_at_end(self) -> bool:
         """Whether a validation or test metric has a finite value at the last position of its unit."""
         ends = {name: (stream.axis.unit, stream.positions[-1]) for name, stream in self.streams.items()}

@@ -5,19 +5,22 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, permutations
 from typing import NamedTuple
 
 from collectord.checkpoints import words
 from collectord.checkpoints.layouts.layout import Layout
 from collectord.checkpoints.log import LoggedSeries
 from collectord.checkpoints.names import Number, numbers_in, suffix_of
+from collectord.checkpoints.pace import units_in_step
 from collectord.retention.saves import Checkpoint
-from collectord.series.names import is_measurement
+from collectord.series.names import is_held_out, is_measurement
 from collectord.series.streams import Position
 
-# In a template these stand for the counter, a score and a rank.
-COUNTER, SCORE, PIECE = "{n}", "{score}", "{rank}"
+# In a template these stand for the counter, a score, a rank and the time of writing.
+COUNTER, SCORE, PIECE, TIME = "{n}", "{score}", "{rank}", "{time}"
+# Every pair of them is tried.
+_MOST_BARE = 4
 _BLANKS = re.compile(r"\{\w+\}")
 
 
@@ -41,6 +44,8 @@ class NameGroup:
     counter: Number | None = None
     layout: Layout | None = None
     members: list[GroupMember] = field(default_factory=list)
+    # Whether its `best` or `final` has been shown to be the script's word, and not that of someone who kept a copy.
+    is_scripts: bool = False
 
     @cached_property
     def times(self) -> dict[Position, float]:
@@ -79,6 +84,12 @@ class NameGroup:
         return frozenset((n.label if n.label in words.VARIANTS else "", n.text) for n in numbers)
 
     @property
+    def is_paced(self) -> bool:
+        """Whether it has a blank that only the pace of its saves allows. A stray copy has numbers there."""
+        is_paired = self.template.count(COUNTER) > 1 and self.counter is not None and self.counter.meaning == "bare"
+        return is_paired or TIME in self.template
+
+    @property
     def unit(self) -> str | None:
         """What the counter that orders it counts, if the names say."""
         return next(iter(self.members[0].counters), None)
@@ -102,22 +113,21 @@ def read_groups(
         if not counters:
             continue
         first_path, _ = entries[0]
-        counters = _as_before(first_path, counters, pruned)
+        counters, units = _paired(entries, log, pruned) or (_as_before(first_path, counters, pruned), {})
         numbers = _order(rows, counters)
-        scores = [
-            slot for slot, n in enumerate(rows[0]) if n.meaning == "decimal" and _is_score(rows, slot, counters, log)
-        ]
-        pieces = [slot for slot, number in enumerate(rows[0]) if number.meaning == "piece"]
-        blanks = {**dict.fromkeys(counters, COUNTER), **dict.fromkeys(scores, SCORE), **dict.fromkeys(pieces, PIECE)}
-        named = [slot for slot in counters if rows[0][slot].meaning in ("counter", "count")]
-        named = named if all(float(number).is_integer() for number in numbers) else []
+        blanks = _blanks(rows, counters, log)
+        scores, pieces = ([slot for slot in blanks if blanks[slot] == blank] for blank in (SCORE, PIECE))
+        units = units or {
+            slot: rows[0][slot].label for slot in counters if rows[0][slot].meaning in ("counter", "count")
+        }
+        units = units if all(float(number).is_integer() for number in numbers) else {}
         for (path, checkpoint), row, number in zip(entries, rows, numbers, strict=True):
             template = _filled(path, blanks)
             groups.setdefault(template, NameGroup(template, row[counters[0]])).members.append(
                 GroupMember(
                     checkpoint,
                     number,
-                    {row[slot].label: int(row[slot].text) for slot in named},
+                    {unit: int(row[slot].text) for slot, unit in units.items()},
                     {row[slot].label: row[slot].text for slot in scores},
                     tuple(row[slot].text for slot in pieces),
                 )
@@ -159,6 +169,46 @@ def _filled(path: str, blanks: dict[int, str]) -> str:
         if slot in blanks:
             name = name[: number.start] + blanks[slot] + name[number.end :]
     return folder + slash + name
+
+
+def _blanks(rows: Sequence[tuple[Number, ...]], counters: list[int], log: LoggedSeries) -> dict[int, str]:
+    blanks = dict.fromkeys(counters, COUNTER)
+    for slot, number in enumerate(rows[0]):
+        if number.meaning == "piece":
+            blanks[slot] = PIECE
+        elif number.meaning == "decimal" and _is_score(rows, slot, counters, log):
+            blanks[slot] = SCORE
+    return blanks
+
+
+def _paired(
+    entries: Sequence[tuple[str, Checkpoint]], log: LoggedSeries, pruned: Collection[str]
+) -> tuple[list[int], dict[int, str]] | None:
+    """The two counters of `net-10-1000.pt`, with the unit of each that is in step with the log.
+
+    Every epoch must have the same number of steps, and all the names must be of one model.
+    """
+    rows = [_numbers(path) for path, _ in entries]
+    bare = [slot for slot, number in enumerate(rows[0]) if number.meaning == "bare"]
+    if len(bare) > _MOST_BARE or any(number.meaning in ("counter", "count") for number in rows[0]):
+        return None
+    for epoch, step in permutations(bare, 2):
+        pairs = [(int(row[epoch].text), int(row[step].text)) for row in rows]
+        distinct = sorted(set(pairs))
+        lengths = {(b[1] - a[1]) / (b[0] - a[0]) if b[0] > a[0] else 0 for a, b in pairwise(distinct)}
+        if len(lengths) > 1 or min(lengths, default=2) <= 1 or distinct[-1][0] >= distinct[-1][1]:
+            continue
+        blanks = _blanks(rows, [step, epoch], log)
+        templates = {_filled(path, blanks) for path, _ in entries}
+        times = dict(sorted((pair, c.written) for pair, (_, c) in zip(pairs, entries, strict=True)))
+        units = {
+            slot: unit
+            for slot, unit, place in ((step, "step", 1), (epoch, "epoch", 0))
+            if units_in_step([(pair[place], time) for pair, time in times.items()], log, unit, min(templates) in pruned)
+        }
+        if units and len(templates) == 1:
+            return [step, epoch] if step in units else [epoch, step], units
+    return None
 
 
 def _counters(rows: Sequence[tuple[Number, ...]], is_declared: bool) -> list[int]:
@@ -214,6 +264,10 @@ def _is_score(rows: Sequence[tuple[Number, ...]], slot: int, counters: list[int]
     if len(uses) > 1 and min(uses.values()) > 1 and len({number for number, _ in values}) < len(values):
         return False
     held = sum(any(log.holds(label, text, number) for number in numbers) for numbers, text in values)
+    # `val0.43` names no measure, and may be the share of the data, unless the log lists every one.
+    is_vague = is_held_out(label) and not is_measurement(label) and len(dict(values)) == len(values)
+    if is_vague and all(log.lists(label, text, numbers[0]) for numbers, text in values):
+        return True
     if is_measurement(label):
         return bool(held) or len(values) < 2 * len(uses)
     return label not in words.VARIANTS and 2 * held >= len(values)

@@ -8,6 +8,9 @@ from typing import NamedTuple
 from collectord.checkpoints.advice import offset_setting
 from collectord.checkpoints.layouts.layout import SaveLabel
 from collectord.checkpoints.log import LoggedSeries, agrees
+from collectord.checkpoints.marks import offsets_by_records
+from collectord.checkpoints.pace import ENOUGH
+from collectord.checkpoints.words import words_in
 from collectord.config.settings import LayoutSettings
 from collectord.retention.saves import Save, by_series
 from collectord.runs.progress import counts_from_zero
@@ -124,6 +127,9 @@ def _offset(series: Sequence[Save], labels: Sequence[SaveLabel], unit: str, cont
     if offset is None:
         borne_out = [offset for offset, found in checks.items() if found and all(found.values())]
         offset = borne_out[0] if len(borne_out) == 1 else context.offsets.get(series[0].series.key)
+    if offset is None and series[0].series.key not in context.offsets and "best" in words_in(series[0].name):
+        by_records = offsets_by_records(numbers, log, unit) if len(numbers) >= ENOUGH else set()
+        offset = min(by_records) if len(by_records) == 1 else None
     if offset is None and series[0].series.key not in context.offsets:
         offset = (_step_offset if unit == "step" else _epoch_offset)(series, numbers, unit, context)
         # A count of saves starts as the epochs do, and then falls behind them.

@@ -1,6 +1,7 @@
 """Where in a run's folder its checkpoints may be."""
 
 import re
+from collections.abc import Collection
 
 from collectord.checkpoints import names, words
 from collectord.checkpoints.layouts import all_layouts
@@ -24,8 +25,7 @@ STORE = re.compile(
 
 def candidates(folder: Folder, depth: int = 0) -> list[str]:
     """Paths that could be checkpoints: in a run's folder and below it, but for data and other runs."""
-    files = (folder.files | folder.links) - folder.folders
-    paths = [folder / name for name in files if names.is_checkpoint_file(name) or _is_known(name)]
+    paths = _files(folder)
     disk, classes = folder.disk, 0
     for name in folder.folders:
         found = words.words_in(name)
@@ -49,6 +49,34 @@ def candidates(folder: Folder, depth: int = 0) -> list[str]:
             disk.forget(path)
     # The classes of a dataset may be numbered as saves are.
     return [] if depth and classes == len(paths) >= DATASET_AFTER else sorted(paths)
+
+
+def among_logs(folder: Folder, found: Collection[str], logs: Collection[str]) -> list[str]:
+    """Those in a run's `log/` or `logs/`, unless that is another run's or the numbered saves in `found` lie elsewhere.
+
+    Beside such saves they may be copies. `logs` are the run's own.
+    """
+    places = [name for name in sorted(folder.folders - folder.links) if name.lower() in ("log", "logs")]
+    if not places or any(_is_counted(path.rpartition("/")[2]) for path in found):
+        return []
+    paths = []
+    for child in map(folder.child, places):
+        inner = {child / name for name in child.files if _LOG.search(name)}
+        has_own = any(path.rpartition("/")[0] == child.path for path in logs)
+        if has_own or not inner:
+            paths += _files(child) + [child / name for name in child.folders if names.is_numbered_save(name)]
+            paths += [path for name in child.folders if STORE.match(name) for path in _below(child, name, 1)]
+    return paths
+
+
+def _is_counted(name: str) -> bool:
+    is_numbered = any(number.meaning in ("counter", "count", "bare") for number in names.numbers_in(name))
+    return is_numbered and not words.words_in(name) & words.KEPT
+
+
+def _files(folder: Folder) -> list[str]:
+    files = (folder.files | folder.links) - folder.folders
+    return [folder / name for name in files if names.is_checkpoint_file(name) or _is_known(name)]
 
 
 def holds_only_media(parent: Folder, name: str) -> bool:

@@ -44,7 +44,7 @@ class CandidateSeries:
 def refutation(group: NameGroup, others: Sequence[NameGroup], pruned: Collection[str], declared: str) -> str | None:
     """Why a name group is in no series, whatever its counter. `pruned` holds the templates that were series before."""
     own = group.words - words.words_in(declared)
-    if marks := own & words.KEPT:
+    if (marks := own & words.KEPT) and not group.is_scripts:
         return f"`{min(marks)}` marks a copy that someone wanted"
     if re.search(r" \((?:\d+|\{n\})\)", group.template):
         return "its name is one that a file manager gives a copy"
@@ -85,7 +85,8 @@ def _is_copy(group: NameGroup, original: NameGroup, was_pruned: bool) -> bool:
     added = group.words - original.words
     if not added or added <= words.PARTS | words.PIECES or not original.name_words <= group.name_words:
         return False
-    if original.variant != group.variant or original.suffix != group.suffix:
+    is_same_model = original.variant <= group.variant if original.is_paced else original.variant == group.variant
+    if not is_same_model or original.suffix != group.suffix:
         return False
     differences = group.times.keys() ^ original.times.keys()
     newest = max([*group.times, *original.times])
@@ -109,7 +110,7 @@ def _belong_together(first: NameGroup, second: NameGroup) -> bool:
     if first.layout and first.layout is second.layout and first.layout.part:
         return first.layout.part.sub("", first.template) == first.layout.part.sub("", second.template)
     shared = first.times.keys() & second.times.keys()
-    if not shared or (first.unit and second.unit and first.unit != second.unit):
+    if not shared or first.is_paced != second.is_paced or (first.unit and second.unit and first.unit != second.unit):
         return False
     if _is_burst(first, second) or _is_burst(second, first):
         return False

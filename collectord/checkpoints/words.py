@@ -34,6 +34,8 @@ PIECES = _set("rank shard part gpu worker proc process node tp pp dp mp of")
 VARIANTS = _set("fold seed layer split trial run task chunk v version member expert client class lr wd bs stage block")
 # These mark a copy that someone wanted.
 KEPT = _set("keep kept best final backup bak copy old good paper release pretrained init initial submission export")
+# Scripts put these in the names of whole series too.
+SCRIPTS_MARKS = _set("best final")
 DATA = _set(
     "feature features feats embedding embeddings pred preds prediction predictions sample samples data dataset "
     "datasets token tokens cache logits result results activations attention grads gradients history stats scores "

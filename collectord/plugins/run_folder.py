@@ -10,7 +10,7 @@ from collectord.checkpoints.assembly import Assembly, assemble
 from collectord.checkpoints.inspector import Inspector
 from collectord.checkpoints.layouts.layout import LayoutContext
 from collectord.checkpoints.log import LoggedSeries
-from collectord.checkpoints.search import candidates
+from collectord.checkpoints.search import among_logs, candidates
 from collectord.config.settings import LayoutSettings
 from collectord.formats.console.closing import ClosingLine
 from collectord.formats.format import Format
@@ -114,4 +114,4 @@ class RunFolder:
         for folder in (self.disk.folder(path) for path in self.tracked_folders if path != self.ref.folder):
             stored = [path for path in candidates(folder, 1) if not os.path.islink(self.disk.absolute(path))]
             paths = sorted({*(path for path in paths if not is_within(path, folder.path)), *stored})
-        return paths
+        return sorted({*paths, *among_logs(self.folder, paths, [log.path for log in self.logs])})

@@ -2,6 +2,7 @@
 
 import pytest
 
+from collectord.checkpoints.advice import offset_setting
 from collectord.checkpoints.layouts.layout import SaveLabel
 from collectord.checkpoints.scores import Curve, score
 from collectord.retention.claims import SeriesClaim, whole_claim
@@ -9,15 +10,17 @@ from collectord.retention.saves import Checkpoint, Identity, Save
 from collectord.series.metrics import Metric
 from collectord.series.points import Points
 
+OFFSET = offset_setting("epoch")
+
 
 @pytest.mark.parametrize(
     ("label", "logs_doubt", "note", "has_setting"),
     [
-        (SaveLabel({}, {}, is_unplaced=True), None, "not known to match", True),
-        (SaveLabel({}, {}, is_unplaced=True), "of the log", "not known to match", True),
+        (SaveLabel({}, {}, is_unplaced=True, setting=OFFSET), None, "not known to match", True),
+        (SaveLabel({}, {}, is_unplaced=True, setting=OFFSET), "of the log", "of the log", False),
         (SaveLabel({}, {}, doubt="of its own", is_unplaced=True), "of the log", "of its own", False),
         (SaveLabel({}, {}), "of the log", "of the log", False),
-        (SaveLabel({}, {}), None, "not known to match", True),
+        (SaveLabel({}, {}, is_unplaced=True), None, "not known to match", False),
         (None, None, "not known to match", False),
     ],
 )

@@ -90,13 +90,13 @@ def test_an_offset_is_told_in_the_count_of_the_file_that_has_the_rows(root):
     assert mend["setting"].endswith("= -1") and "at epoch 9 of metrics.csv" in mend["gap"]
 
 
-def test_it_offers_checkpoints_that_lie_among_the_logs(root):
-    write(root / "a/log/log.txt", "step 500 val_loss 0.9\nstep 1000 val_loss 0.4\n")
+def test_it_offers_checkpoints_that_lie_among_the_results(root):
+    write(root / "a/log.txt", "step 500 val_loss 0.9\nstep 1000 val_loss 0.4\n")
     for step in (500, 1000):
-        write(root / f"a/log/model_{step:05}.safetensors", weights())
+        write(root / f"a/results/model_{step:05}.safetensors", weights())
     (setting,) = (setting for setting in advice(root) if "checkpoints" in setting)
     cli("collect", "--config", configure(root, f"[sweep.layout]\n{setting.lstrip('# ')}\n"))
-    assert entries(root)["a"]["run"]["best"]["checkpoint"].endswith("log/model_01000.safetensors")
+    assert entries(root)["a"]["run"]["best"]["checkpoint"].endswith("results/model_01000.safetensors")
 
 
 def trained(root, line, name, epochs=range(1, 5)):

@@ -12,6 +12,7 @@ from tests.checkpoints.layouts import (  # noqa: F401
     jax_and_tensorflow,
     loops,
     on_lightning,
+    paced,
     pretraining,
     reinforcement,
     speech,
