@@ -5,9 +5,6 @@ import json
 import re
 from collections.abc import Iterable
 
-# Naming one would hand the user a guess to paste.
-METRIC_SETTING = "[sweep] metric, of which `collectord explain RUN` shows the choices"
-
 
 def offset_setting(unit: str, condition: str = "") -> str:
     """The user's word on where in the log a save lies."""

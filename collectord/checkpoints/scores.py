@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from collectord.checkpoints.advice import METRIC_SETTING, offset_setting
+from collectord.checkpoints.advice import offset_setting
 from collectord.checkpoints.layouts.layout import SaveLabel
-from collectord.retention.claims import ScoreClaim
+from collectord.retention.claims import METRIC_SETTING, ScoreClaim
 from collectord.retention.saves import Save, by_series
 from collectord.series.columns import part_of
 from collectord.series.metrics import Metric, badness

@@ -30,7 +30,8 @@ def stated_scores(
         if wanted:
             is_meant = words(name) == words(wanted.removeprefix(STREAM + "."))
             return is_meant and not matching_columns(log.streams, wanted)
-        return is_held_out(name) and not is_validated
+        is_logged = any(words(column) == words(name) for _, column in log.columns)
+        return is_held_out(name) and not is_validated and not is_logged
 
     scores = {(number, name): text for number, name, text in removed}
     saves = all_series[0] if all_series else []

@@ -14,6 +14,8 @@ from collectord.errors import SettingsError
 from collectord.reading.explaining import explain_files
 from collectord.reading.run import read_run
 from collectord.reading.task import ReadTask
+from collectord.retention.disputes import disputes, heeding
+from collectord.retention.plan import RunSaves
 from collectord.series.metrics import numeric_columns
 from collectord.series.streams import streams_of
 from collectord.store import codec
@@ -33,11 +35,12 @@ def explain(selection: Selection, words: Sequence[str], *, as_json: bool, everyt
         ref, settings = snapshot.ref(name), snapshot.settings.read_settings
         task = ReadTask(snapshot.root, ref, settings, cursors=snapshot.cursors(name), state_folder=snapshot.state.path)
         files = explain_files(task, set(snapshot.fingerprint(name).paths.split("\0")), snapshot.checkpoint_paths(name))
-        run, streams, found = snapshot.runs[name], streams_of(snapshot.entry(name)), snapshot.inventory(name)
+        streams, found = streams_of(snapshot.entry(name)), snapshot.inventory(name)
+        own = heeding(RunSaves(snapshot.runs[name], ref.folder, found.saves), disputes(snapshot.runs.values()))
         attempt = partial(_trial, replace(task, checkpoints=codec.encode(found), proofs=found.proofs))
         columns = [".".join(pair) for pair in numeric_columns(streams)]
-        advice = list(mends(run, ref, files, streams, found.saves, attempt))
-        explanation = Explanation(run, ref, files, columns, found.saves, advice)
+        advice = list(mends(own.run, ref, files, streams, own.saves, attempt))
+        explanation = Explanation(own.run, ref, files, columns, own.saves, advice)
     if as_json:
         return output.show_json(explanation_json(explanation))
     return output.show(explanation_lines(explanation, everything))

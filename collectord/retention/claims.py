@@ -14,6 +14,9 @@ Health = Literal[
     "unchecked",
 ]
 
+# Naming one would hand the user a guess to paste.
+METRIC_SETTING = "[sweep] metric, of which `collectord explain RUN` shows the choices"
+
 _STOPPED_FROM_OUTSIDE = frozenset({"time_limit", "preempted", "node_failure"})
 
 

@@ -6,6 +6,7 @@ from itertools import chain
 from collectord.retention import guards
 from collectord.retention.archived import below_both_cuts
 from collectord.retention.budgets import apply_budgets, has_budget
+from collectord.retention.disputes import disputes, heeding
 from collectord.retention.plan import Action, Plan, PlanContext, RunSaves, SaveVerdict
 from collectord.retention.policy import KeepBest, KeepEvery, KeepWithin, Policy, Rule, newest, ranked, undisplaced
 from collectord.retention.reliance import covering_is_transitive
@@ -18,6 +19,8 @@ def plan_retention(
 ) -> Plan:
     """Every save gets one verdict. None is a removal unless the claims that it needs hold."""
     saves_by_run = sorted(saves_by_run, key=lambda run_saves: run_saves.run.name)
+    disputed = disputes(run_saves.run for run_saves in saves_by_run)
+    saves_by_run = [heeding(run_saves, disputed) for run_saves in saves_by_run]
     plan = Plan([])
     plan.notes += sorted({m.warning for run_saves in saves_by_run if (m := run_saves.run.reading.metric) and m.warning})
     cut, notes = below_both_cuts(saves_by_run, policy)

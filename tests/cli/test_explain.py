@@ -133,6 +133,17 @@ def test_among_equal_measures_the_user_chooses_and_is_told_what_each_keeps(root,
     assert follow(root, mend) == [BY_EPOCH(best), BY_EPOCH(4)]
 
 
+def test_what_one_run_shows_of_its_scripts_choice_counts_for_a_run_that_was_killed(root):
+    def line(n):
+        return f"epoch {n}/5 val_loss {LOSSES[n]} val_acc {SCORES[n]}"
+
+    trained(root, line, BY_EPOCH)
+    write(root / "b/train.log", "".join(line(n) + "\n" for n in range(1, 5)) + "Best val accuracy: 0.88\n", age=HOUR)
+    assert len(follow(root, {"table": "sweep", "setting": ""})) == 4
+    (mend,) = about(root, "metric")
+    assert follow(root, mend) == [BY_EPOCH(3), BY_EPOCH(4)]
+
+
 def test_a_measure_of_samples_is_a_choice_beside_the_validation_loss(root):
     trained(root, lambda n: f"epoch {n} val_loss {LOSSES[n]} FID {20 - n}.5", BY_EPOCH)
     assert [mend["setting"] for mend in about(root, "metric")] == [
