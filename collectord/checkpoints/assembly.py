@@ -1,18 +1,23 @@
 """From the checkpoints in a run's folder to its saves."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
+from msgspec.structs import replace
+
 from collectord.checkpoints import names, words
+from collectord.checkpoints.advice import patterns_setting
 from collectord.checkpoints.folders import holds_weights
 from collectord.checkpoints.inspector import Inspector
 from collectord.checkpoints.layouts import all_layouts
 from collectord.checkpoints.layouts.layout import Layout, LayoutContext, SaveLabel
 from collectord.checkpoints.log import LoggedSeries
 from collectord.checkpoints.markers import heed_markers
-from collectord.checkpoints.name_groups import GroupMember, NameGroup, known_groups, read_groups
+from collectord.checkpoints.marks import marked_by_the_script
+from collectord.checkpoints.name_groups import COUNTER, TIME, GroupMember, NameGroup, known_groups, read_groups
 from collectord.checkpoints.series import (
     CandidateSeries,
     are_apart,
@@ -21,6 +26,7 @@ from collectord.checkpoints.series import (
     counts_trainings,
     refutation,
 )
+from collectord.checkpoints.stamps import without_write_times
 from collectord.checkpoints.wholeness import compare, soundness
 from collectord.retention.claims import SeriesClaim
 from collectord.retention.saves import Checkpoint, Role, Save, by_series
@@ -86,12 +92,9 @@ def assemble(
     groups = _name_groups(named, made.layouts, context, bool(declared), pruned)
     candidates, unproven = _add_series(made, groups, context, " ".join(declared), pruned)
     placed = {part.path for save in made.saves for part in save.parts}
-    made.saves += [
-        lone_save(c, "other", series=_uncounted(path))
-        for path, namesakes in named.items()
-        for c in namesakes
-        if c.path not in placed
-    ]
+    rest = [(path, c) for path, namesakes in named.items() for c in namesakes if c.path not in placed]
+    uncounted = Counter(_guessed_template(path) for path, _ in rest)
+    made.saves += [lone_save(c, "other", series=_uncounted(path, uncounted)) for path, c in rest]
     outlines = {_outline(m.checkpoint.name) for candidate in candidates for g in candidate.groups for m in g.members}
     for path, checkpoint in temporary:
         name = path.rpartition("/")[2]
@@ -114,16 +117,20 @@ def assemble(
     return made
 
 
-def _uncounted(path: str) -> SeriesClaim:
-    numbers = [n for n in names.numbers_in(path.rpartition("/")[2]) if n.meaning in ("fixed", "time")]
-    if not numbers:
+def _guessed_template(path: str) -> str | None:
+    """With a blank for the last number that the user could declare a counter."""
+    folder, slash, name = path.rpartition("/")
+    numbers = [number for number in names.numbers_in(name) if number.meaning in ("fixed", "time")]
+    return folder + slash + name[: numbers[-1].start] + COUNTER + name[numbers[-1].end :] if numbers else None
+
+
+def _uncounted(path: str, templates: Mapping[str | None, int]) -> SeriesClaim:
+    """A pattern would make a series of each training's `final_TIME.pt`, and can make none of one name."""
+    if (template := _guessed_template(path)) is None:
         return _NO_COUNTER
-    pattern = "*".join(path.rsplit(numbers[-1].text, 1))
-    return SeriesClaim(
-        False,
-        "the number in its name may tell models apart",
-        f'[sweep.layout] checkpoints = ["{pattern}"], if it counts time',
-    )
+    may_be_series = templates[template] > 1 and not words.words_in(template) & words.KEPT
+    setting = patterns_setting([template], "it counts time") if may_be_series else ""
+    return SeriesClaim(False, "the number in its name may tell models apart", setting)
 
 
 def _outline(name: str) -> str:
@@ -174,10 +181,13 @@ def _name_groups(
 ) -> list[NameGroup]:
     rest = dict(named)
     groups = [group for layout in layouts for group in known_groups(rest, layout)]
+    rest = without_write_times(rest, context.log, is_declared, pruned)
     for group in read_groups(rest, context.log, is_declared, pruned):
         name = group.members[0].checkpoint.name
         group.layout = next((layout for layout in layouts if layout.saves and layout.saves.fullmatch(name)), None)
         groups.append(group)
+    for group in marked_by_the_script(groups, context.log, pruned):
+        group.is_scripts = True
     return groups
 
 
@@ -191,14 +201,28 @@ def _add_series(
     for group in groups:
         too_many = f"the run has more than {_MAX_GROUPS} kinds of name" if len(groups) > _MAX_GROUPS else None
         if reason := too_many or refutation(group, groups, pruned, declared):
-            made.saves += [lone_save(m.checkpoint, "other", series=SeriesClaim(False, reason)) for m in group.members]
+            refuted = SeriesClaim(False, reason, "" if too_many else _unmarking(group, groups, pruned))
+            made.saves += [lone_save(member.checkpoint, "other", series=refuted) for member in group.members]
         else:
             eligible.append(group)
-    for candidate in candidate_series(eligible):
+    candidates = candidate_series(eligible)
+    lone = Counter(_outline(candidate.key) for candidate in candidates if len(candidate.times) == 1)
+    for candidate in candidates:
         claim, unit = _claim(candidate, context, bool(declared), pruned)
+        if len(candidate.times) == 1 and lone[_outline(candidate.key)] > 1:
+            # Their names differ in more than a counter, so no pattern would join them.
+            claim = replace(claim, setting="")
         (proven if claim.holds else unproven).append(candidate)
         _add_saves(made, candidate, claim, unit, context)
     return proven, unproven
+
+
+def _unmarking(group: NameGroup, groups: Sequence[NameGroup], pruned: Collection[str]) -> str:
+    """A pattern that has the mark in it lifts that. Beside other saves, it would hide those and may name copies."""
+    marks = group.words & words.KEPT
+    is_alone = not pruned and all(other.words & words.KEPT == marks for other in groups)
+    may_be_scripts = marks and marks <= words.SCRIPTS_MARKS and len(group.times) > 2 and is_alone
+    return patterns_setting([group.template], "your script wrote them all") if may_be_scripts else ""
 
 
 def _claim(
@@ -213,8 +237,8 @@ def _claim(
     holds, unit, note = counted_unit(candidate, context.log)
     if not holds and (is_declared or candidate.key in pruned):
         holds, note = True, "it is named in the settings" if is_declared else "it was shown to be one before"
-    patterns = ", ".join('"' + re.sub(r"\{\w+\}", "*", group.template) + '"' for group in candidate.groups)
-    return SeriesClaim(holds, note, "" if holds else f"[sweep.layout] checkpoints = [{patterns}]", candidate.key), unit
+    setting = "" if holds else patterns_setting(group.template for group in candidate.groups)
+    return SeriesClaim(holds, note, setting, candidate.key), unit
 
 
 def _add_saves(
@@ -243,7 +267,18 @@ def _add_saves(
         )
     saves.sort(key=lambda save: (save.number, save.written))
     compare(saves, kinds, context.contents, layout.optional if layout else "$^")
+    _point_to_wanted(candidate, saves)
     made.saves += saves
+
+
+def _point_to_wanted(candidate: CandidateSeries, saves: Sequence[Save]) -> None:
+    whole = [save for save in saves if save.whole.holds and save.role == "numbered"]
+    # The script may choose by another metric than the run's.
+    if whole and any("best" in group.name_words for group in candidate.groups):
+        whole[-1].point_to("it is the last that the script named the best")
+    # Two show no pace, so the first may be all that pruning left of an earlier training.
+    if len(saves) == 2 and any(group.is_scripts or TIME in group.template for group in candidate.groups):
+        saves[0].point_to("too few are left to show that the same training wrote it")
 
 
 def _by_save(candidate: CandidateSeries) -> list[list[GroupMember]]:
