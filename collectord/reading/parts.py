@@ -103,17 +103,19 @@ def are_its_pieces(folder: Folder, refs: list[RunRef]) -> bool:
 
 def _repeat_its_log(folder: Folder, pieces: list[Folder]) -> bool:
     """A script may log to a file in a subfolder what it prints too. No checkpoint may drop out of sight by that."""
-    own = first_values(folder) if has_rows(folder) else _values_of_only_log(folder) if len(pieces) == 1 else set()
+    own = first_values(folder) if has_rows(folder) else set()
+    if not own and len(pieces) == 1:
+        own = _values_of_only_log(folder, outside=pieces[0].path)
     repeated = (first_values(piece) or _values_of_only_log(piece) for piece in pieces)
     if not own or any(len(own & values) < max(_FEW, len(values) / 2) for values in repeated):
         return False
     return {path for piece in pieces for path in candidates(piece)} <= set(candidates(folder))
 
 
-def _values_of_only_log(folder: Folder) -> set[float]:
+def _values_of_only_log(folder: Folder, outside: str | None = None) -> set[float]:
     """Of a folder that keeps it in logs/ or the like. Several there may be of several runs."""
     paths = logs_in(log_folders(folder, part_folder(all_signatures()))[1:])
-    texts = [path for path in paths if not tracker_of(path)]
+    texts = [path for path in paths if not tracker_of(path) and not (outside and is_within(path, outside))]
     return first_values(folder.disk.folder(os.path.dirname(texts[0]))) if len(texts) == 1 else set()
 
 

@@ -110,3 +110,9 @@ def test_folders_that_sort_one_trainings_saves(root, folders, names):
 def test_a_folder_of_curves_that_repeats_the_only_log_is_no_run(root):
     saves(root, "a/checkpoints")
     assert list(found(root, {"a/log/train.log": ROWS, "a/visual/curve.txt": ROWS})) == ["a"]
+
+
+def test_a_run_that_is_called_train_does_not_repeat_itself(root):
+    rows = "".join(f"{n},1.{n}7,0.{n}3\n" for n in range(1, 6))
+    files = {"a/train/results.csv": "epoch,train/box_loss,val/box_loss\n" + rows, "a/train/args.yaml": "epochs: 5\n"}
+    assert list(found(root, files)) == ["a/train"]
