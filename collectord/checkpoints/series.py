@@ -15,6 +15,7 @@ from collectord.series.streams import Position
 
 # Files that are closer in time than this may have been written by one loop over ranks or models.
 _BURST = 2.0
+_SAME_EVALUATION = 60.0
 # Folders with only these words in their names are where a script itself would save.
 _HOME = words.USUAL | words.VARIANTS
 
@@ -50,6 +51,8 @@ def refutation(group: NameGroup, others: Sequence[NameGroup], pruned: Collection
         return "its name is one that a file manager gives a copy"
     if group.layout:
         return None
+    if _has_twins(group):
+        return "two of its saves were written together under one number, so they may be of two models"
     is_part = bool(group.words & (words.PARTS | {"state"}))
     if (data := own & group.name_words & words.DATA) and not is_part:
         return f"`{min(data)}` says that it is no model"
@@ -74,6 +77,13 @@ def refutation(group: NameGroup, others: Sequence[NameGroup], pruned: Collection
         if original is not group and _is_copy(group, original, original.template in pruned):
             return f"it looks like a copy that someone made of {original.template}"
     return None
+
+
+def _has_twins(group: NameGroup) -> bool:
+    """Names that differ only in their scores. A rerun writes its own much later."""
+    saves = sorted((member.number, member.piece, member.checkpoint.written) for member in group.members)
+    is_scored = any(member.scores for member in group.members)
+    return is_scored and any(a[:2] == b[:2] and b[2] - a[2] < _SAME_EVALUATION for a, b in pairwise(saves))
 
 
 def _has_weights(group: NameGroup) -> bool:

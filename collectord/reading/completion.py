@@ -12,6 +12,9 @@ from collectord.retention.saves import Save, by_series
 from collectord.runs.progress import counts_from_zero
 from collectord.runs.run import End, Progress, Reading
 
+# In seconds: from a log's last line to a save, between the files of one save, and for a large model's final save.
+_LAG, _TOGETHER, _LONGEST_SAVE = 600.0, 60.0, 3600.0
+
 
 def end_of(reading: Reading, report: TrainerReport, run: RunFolder) -> End:
     """The evidence that a run is over: what the trainer says, with what the plan and the saves add."""
@@ -53,9 +56,21 @@ def _doubt(reading: Reading, saves: Sequence[Save], log: LoggedSeries) -> str | 
             return f"its newest save, {save.name}, is not whole"
     if late := next((save for save in saves if save.role == "temporary" and save.written >= latest), None):
         return f"its newest save, {late.name}, was not finished"
+    if late := _written_since(saves, log):
+        return f"{late.name} was written long after its log, so another training may be under way there"
     if reading.has_several_trainings and len({series[-1].number for series in all_series}) > 1:
         return "its folder holds several trainings, and one has not come as far as the others"
     return None
+
+
+def _written_since(saves: Sequence[Save], log: LoggedSeries) -> Save | None:
+    """A rerun's own log may lie elsewhere. Saves that were all written at once are a copy."""
+    own = [save for save in saves if save.role in ("numbered", "trainer") and not save.is_link]
+    late = sorted((save for save in own if save.written > log.written + _LAG), key=lambda save: save.written)
+    if not late or not log.written or (len(late) == len(own) and late[-1].written - late[0].written < _LAG):
+        return None
+    is_final_save = late[-1].written - late[0].written < _TOGETHER and late[-1].written < log.written + _LONGEST_SAVE
+    return None if is_final_save else late[-1]
 
 
 def _stranger(report: TrainerReport, progress: Progress, run: RunFolder) -> str | None:

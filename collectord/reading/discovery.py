@@ -22,6 +22,7 @@ from collectord.reading.joining.join import joined
 from collectord.reading.last_search import unusual_runs
 from collectord.reading.loose_logs import file_run, separate_runs, with_strays
 from collectord.reading.parts import (
+    are_its_copies,
     are_its_pieces,
     are_its_stores,
     holds_checkpoints,
@@ -257,6 +258,8 @@ class _Walk:
         others = other_runs(folder, below, is_logged or stores)
         if depth and not is_logged and are_its_stores(folder, below, self.finds.unlogged, self.finds.bare[first_bare:]):
             return self._gathered(folder, first_bare, is_run=bool(below))
+        if depth and not is_logged and are_its_copies(folder, below, self.finds.unlogged):
+            return self._gathered(folder, first_bare, is_run=True)
         if others and not are_its_pieces(folder, others):
             self._note_container(folder)
             if not ((depth or stores) and has_rows(folder)):

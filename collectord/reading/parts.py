@@ -141,6 +141,12 @@ def are_its_stores(folder: Folder, below: list[RunRef], unlogged: Collection[str
     )
 
 
+def are_its_copies(folder: Folder, below: list[RunRef], unlogged: Collection[str]) -> bool:
+    """Below a folder's own numbered saves, a folder with nothing but more of them holds what someone has set aside."""
+    is_bare = bool(below) and all(ref.folder in unlogged and not ref.detached for ref in below)
+    return is_bare and holds_checkpoints(folder) and any(map(names.is_numbered_save, folder.files | folder.folders))
+
+
 def _is_named_for_a_role(name: str) -> bool:
     return not any(map(str.isdigit, name)) and frozenset() < words.words_in(name) <= _ROLES
 

@@ -78,7 +78,8 @@ def _likeliest_offset(run: Run, streams: Streams, numbered: Sequence[Save], unit
     is_one_ahead = reading.progress.done == max(numbers) == (reading.latest_at or 0) + 1
     if is_one_ahead and run.state == "done" and reading.metric and unit == reading.metric.unit == "epoch":
         return -1
-    return 1 if min(numbers) == 0 and max(numbers) + 1 == reading.progress.done else 0
+    first = min((stream.positions[0] for stream in streams.values() if stream.axis.unit == unit), default=0)
+    return 1 if min(numbers) == 0 and (first == 1 or max(numbers) + 1 == reading.progress.done) else 0
 
 
 def _checkpoints(ref: RunRef, files: Files, saves: Sequence[Save], attempt: Try) -> Iterator[Mend]:

@@ -241,3 +241,14 @@ def test_a_number_in_a_files_name_is_no_value(root, name):
 def test_the_last_of_several_best_values_may_be_cut():
     earlier = b"start\nBest epoch 1 loss: 0.5125\nBest epoch 2 loss: 0.4125\n"
     assert not is_whole(b"Best epoch 3 loss: 0.3", earlier) and is_whole(b"Best epoch 3 loss: 0.3", b"start\n")
+
+
+def test_a_measure_whose_name_differs_by_a_digit_from_one_that_is_none(root):
+    epoch = "Epoch {0} loss 9.{0}\nTest results:\nmAP: 6{0}.1%\nRank-1  : 8{0}.5%\nRank-5  : 9{0}.5%\n"
+    entry, reading = read(root, {"train.log": "".join(map(epoch.format, (1, 2, 3)))})
+    assert values(entry, "test.Rank-1") == {1: 81.5, 2: 82.5, 3: 83.5}
+    assert (reading.metric.name, reading.metric.guess) == ("test.mAP", None)
+    _, reading = read(
+        root, {"train.log": "".join(map(epoch.format, (1, 2, 3))) + "==> Best Rank-1 83.5%, at epoch 3\n"}
+    )
+    assert reading.metric.rival == "test.Rank-1" and reading.metric.guess

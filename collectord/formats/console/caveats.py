@@ -24,6 +24,8 @@ _MAX_NOTES = 200
 
 _DATA = re.compile(r"(?<![a-z])(?<!training )(?<!trained )(?<!train )on (?:the )?(?:(?P<train>train)|val|dev)")
 _NEW_BEST = re.compile(r"sav(?:e|ing).{0,40}best|best.{0,40}sav(?:e|ing)|new best")
+# In `Best acc 87.5` no sign makes a value of the number.
+_UNSIGNED_BEST = re.compile(r"(?<![a-z])best[ _]((?:[a-z][\w@-]{0,20} ){1,2})-?\d+\.\d")
 _EVALUATING = re.compile("eval|test|valid|check|scor|measur|accuracy|performance|metrics|results")
 
 
@@ -58,8 +60,12 @@ def note_best_of(recorder: Recorder, name: str) -> None:
 
 
 def note_best_model(recorder: Recorder, line: str) -> None:
-    """Remember where the script last found its model to be the best. `line` is in small letters."""
-    if "best" in line and _NEW_BEST.search(line) and "load" not in line and (latest := latest_sure(recorder)):
+    """Remember where the script last found its model to be the best, and by what. `line` is in small letters."""
+    if "best" not in line:
+        return
+    if found := _UNSIGNED_BEST.search(line):
+        note_best_of(recorder, found[1])
+    if _NEW_BEST.search(line) and "load" not in line and (latest := latest_sure(recorder)):
         recorder.facts.notes[_BEST_AT] = [latest.axis.unit, latest.at]
 
 

@@ -5,7 +5,7 @@ numbers once for each outline: the line with all its digits set to 0.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import accumulate
 from operator import call, itemgetter
@@ -26,6 +26,7 @@ _DIGIT = re.compile("[0-9]")
 _POSITION = re.compile(r"[0-9]{1,15}(?:\.[0-9]*)?(?:e\+?0?[0-9])?|[0-9]{1,3}(?:,[0-9]{3}){1,4}")
 _NUMBER_IN_NAME = re.compile(r"\{(\d+)\}")
 _MAX_COMPILED = 8192
+_FEW_DIGITS = 2
 
 Converter = Callable[[str], int | float | None]
 
@@ -93,20 +94,18 @@ def _compile(line: str, axis_name: str | None, in_bar: bool) -> _Compiled:
         # They would pass for numbers. Only a file's start, read to tell its format, still has its holes.
         return _NOTHING
     parts = cut_at_numbers(line)
-    template = understand(skeleton_of(parts), axis_name, in_bar)
-    if template is None or template.kind == "refused":
-        # Other digits in a name would not make a row of it.
-        return _Compiled((), template)
+    skeleton = skeleton_of(parts)
+    template = understand(skeleton, axis_name, in_bar)
     ends = list(accumulate(map(len, parts)))
+    if template is None or template.kind == "refused":
+        # `Rank-1` is a measure, and `Rank-5` is none. Many digits among the words are of paths and ids.
+        digits = _digits_in(parts, ends, range(0, len(parts), 2)) if DECIMAL in skeleton else ()
+        return _Compiled(digits if len(digits) <= _FEW_DIGITS else (), template)
     counts, totals, in_names = _numbers_of(template)
     wanted = [*counts, *((field.name, field.value) for field in template.fields)]
     slices = [slice(ends[2 * number], ends[2 * number + 1]) for _, number in wanted]
     texts = [parts[2 * number + 1] for _, number in wanted]
-    name_digits = tuple(
-        (ends[n] - len(parts[n]) + found.start(), found[0])
-        for n in (*range(0, len(parts), 2), *(2 * number + 1 for number in in_names))
-        for found in _DIGIT.finditer(parts[n])
-    )
+    name_digits = _digits_in(parts, ends, (*range(0, len(parts), 2), *(2 * number + 1 for number in in_names)))
     if not all(map(_POSITION.fullmatch, texts[: len(counts)])):
         return _Compiled(name_digits)
     names = tuple(name.format(*parts[1::2]) if in_names else name for name, _ in wanted)
@@ -129,6 +128,10 @@ def _numbers_of(template: Template) -> tuple[list[tuple[str, int]], tuple[tuple[
 
 def _converter(text: str) -> Converter:
     return _grouped if "," in text else _count_converter(text)
+
+
+def _digits_in(parts: list[str], ends: list[int], chosen: Iterable[int]) -> tuple[tuple[int, str], ...]:
+    return tuple((ends[n] - len(parts[n]) + one.start(), one[0]) for n in chosen for one in _DIGIT.finditer(parts[n]))
 
 
 def _count_converter(text: str) -> Converter:

@@ -120,6 +120,12 @@ def _bare_names(piece: Piece, named: Named, places: Places) -> Iterable[str]:
     return fits if all(max(began - SKEW, 1) <= at <= ended + LAG for at in times) else ()
 
 
+def _all_names(piece: Piece, named: Named, places: Places) -> Iterable[str]:
+    """A script may have deleted its own, and another run may have one or two of the same names."""
+    is_whole = len(piece.saves) > 1 and all(len(places.with_save(name)) == 1 for name in piece.saves)
+    return _bare_names(piece, named, places) if is_whole else ()
+
+
 def _scored_names(piece: Piece, named: Named, places: Places) -> Iterable[str]:
     """Any training may save an `epoch_3.pt`, and hardly another an `epoch_3_acc0.8127.pt`."""
     own = (name for name in piece.saves if SCORE.search(name) and len(places.with_save(name)) == 1)
@@ -157,7 +163,7 @@ _RULES = (
     _Rule("has the parameters that its folder is named for, and ran when that was written", _same_params, "chance"),
     _Rule("names its checkpoints, one after another", _saves_named, "weak"),
     _Rule("names its folder, and does not say what for", _last_resort, "guess"),
-    _Rule("names a checkpoint that no other folder has", _bare_names, "guess"),
+    _Rule("names checkpoints that no other folder has", _all_names, "guess"),
 )
 
 
