@@ -258,8 +258,8 @@ class _Walk:
         others = other_runs(folder, below, is_logged or stores)
         if depth and not is_logged and are_its_stores(folder, below, self.finds.unlogged, self.finds.bare[first_bare:]):
             return self._gathered(folder, first_bare, is_run=bool(below))
-        if depth and not is_logged and are_its_copies(folder, below, self.finds.unlogged):
-            return self._gathered(folder, first_bare, is_run=True)
+        if depth and not is_logged and are_its_copies(folder, below, self.finds.unlogged, self.finds.bare[first_bare:]):
+            return self._gathered(folder, first_bare, is_run=bool(below))
         if others and not are_its_pieces(folder, others):
             self._note_container(folder)
             if not ((depth or stores) and has_rows(folder)):

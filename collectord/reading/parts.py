@@ -1,6 +1,7 @@
 """What looks like a run, and is only a part of the run in the folder above it."""
 
 import os
+import re
 from collections.abc import Collection, Sequence
 
 from collectord.checkpoints import names, words
@@ -141,10 +142,23 @@ def are_its_stores(folder: Folder, below: list[RunRef], unlogged: Collection[str
     )
 
 
-def are_its_copies(folder: Folder, below: list[RunRef], unlogged: Collection[str]) -> bool:
-    """Below a folder's own numbered saves, a folder with nothing but more of them holds what someone has set aside."""
-    is_bare = bool(below) and all(ref.folder in unlogged and not ref.detached for ref in below)
-    return is_bare and holds_checkpoints(folder) and any(map(names.is_numbered_save, folder.files | folder.folders))
+def are_its_copies(folder: Folder, below: list[RunRef], unlogged: Collection[str], bare: Sequence[str]) -> bool:
+    """Beside a folder's own saves, one with a few more of them, or named as keep/ is, has what someone set aside."""
+    paths = {*(ref.folder for ref in below), *bare}
+    if not 0 < len(paths) <= _MAX_PIECES or any(ref.folder not in unlogged or ref.detached for ref in below):
+        return False
+    own = {outline for outline in _outlines(folder) if "#" in outline}
+    inner = [Disk(folder.disk.root).folder(path) for path in paths]
+    return bool(own) and all(
+        words.words_in(one.name) & words.KEPT or (0 < len(saves := _outlines(one)) <= _FEW and own.issuperset(saves))
+        for one in inner
+    )
+
+
+def _outlines(folder: Folder) -> list[str]:
+    """The names of the checkpoints directly in it, less their numbers."""
+    saves = [*filter(names.is_checkpoint_file, folder.files), *filter(is_save_folder, folder.folders)]
+    return [re.sub(r"\d+", "#", name) for name in saves]
 
 
 def _is_named_for_a_role(name: str) -> bool:

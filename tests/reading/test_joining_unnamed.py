@@ -285,3 +285,25 @@ def test_two_scores_under_one_number_are_two_models_unless_one_is_a_reruns(root,
         write(root / A / f"iter_{step}00_dice_0.{step}1.pth", weights(), age=DAY - 600 * step)
         write(root / A / f"iter_{step}00_dice_0.{step}2.pth", weights(), age=DAY - 600 * step - lag)
     assert any(item["verdict"] != "keep" for item in verdicts(root, "keep_last = 1").values()) == is_pruned
+
+
+def test_a_job_is_not_guessed_for_a_folder_that_another_has_written_since(root):
+    timed(root, 1001, A, DAY)
+    timed(root, 1002, B, DAY + HOUR)
+    write(root / A / "epoch_1.pt", weights(), age=5 * HOUR)
+    assert {name: found for name, found in outputs(root).items() if name in (A, B)} == {A: [], B: ["slurm-1002.out"]}
+
+
+def test_copies_of_saves_with_bare_numbers_are_no_run(root):
+    for id, folder in ((1001, A), (1002, B)):
+        job(root, id, printed(losses(id)))
+        for name in ("1.pt", "2.pt", "3.pt", "4.pt", "mine/2.pt"):
+            write(root / folder / name, weights(), age=DAY)
+    assert not [name for name in found(root) if "mine" in name]
+
+
+def test_a_stray_save_does_not_make_one_run_of_the_runs_beside_it(root):
+    write(root / "outputs/epoch_1.pt", weights(), age=DAY)
+    for folder in (A, B):
+        timed(root, 1001, folder, DAY)
+    assert {A, B} <= found(root).keys()

@@ -77,7 +77,11 @@ COUNTERS = PhraseTable(
         "step",
     ),
     CounterRule(
-        "a boosting round", Pattern("START [ at=WHOLE ] tabbed=&WORD"), "[3]\tvalid-loss:0.5", "iteration", is_weak=True
+        "a boosting round",
+        Pattern("START|LEVEL|STAMP|)|]|- [ at=WHOLE ] tabbed=&WORD"),
+        "[3]\tvalid-loss:0.5",
+        "iteration",
+        is_weak=True,
     ),
     CounterRule(
         "a boosting round with a colon",

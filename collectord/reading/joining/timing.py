@@ -46,12 +46,19 @@ def ended_with(groups: Sequence[Group], free: Sequence[str], all_places: Places)
         for group, its in stops.items()
         if not any(stop.is_close for stop in its)
     }
-    return {
+    homes = {
         group: place
         for group, place in (close | _unique(rest)).items()
         if time.time() >= group.modified + LAG
         and (trains(group, traces) if traces.has_saves(place) else _is_silent(group, traces))
     }
+    # Without the job that wrote there last, a folder would show the state of an attempt that is past.
+    current = {place for group, place in homes.items() if _times(place, traces)[-1] <= group.modified + _EXIT}
+    return {group: place for group, place in homes.items() if place in current}
+
+
+def _times(place: str, traces: Traces) -> list[float]:
+    return traces.save_times(place) if traces.has_saves(place) else traces.event_times(place)
 
 
 def _is_worth_a_guess(place: str, places: Places) -> bool:
@@ -68,7 +75,7 @@ def _unique(stops: dict[Group, list[_Stop]]) -> dict[Group, str]:
 
 def _stops(group: Group, place: str, traces: Traces) -> Iterator[_Stop]:
     ended, has_saves = group.modified, traces.has_saves(place)
-    times = traces.save_times(place) if has_saves else traces.event_times(place)
+    times = _times(place, traces)
     before = [at for at in times if at <= ended + _EXIT]
     if not before or before[-1] < max(map(traces.began, group.pieces)) - SKEW:
         return

@@ -57,6 +57,7 @@ KINDS = {
     "a closing test that says epoch 0": ("metrics_Epoch.NDCG@10", "{'epoch': <e>, 'rec_loss': '<t>'}\n{'Epoch': <e>, 'NDCG@10': '<v>'}\n", "{'Epoch': 0, 'NDCG@10': '0.9'}\n" * 2),
     "a closing validation that says step 0": ("metrics.val_loss", "step <s> loss <t>\nstep <s> val_loss <v>\n", "step 100 val_loss 0.1\n"),
     "evaluations before a lone summary": ("eval.acc", "***** Eval results *****\n  acc = <v>\n", "global_step = 400, average loss = 0.26\n"),
+    "a boosting round after a logger's prefix": ("metrics.valid-auc", "10:00:00 [INFO] (basic.py | 245) [<s>]\ttrain's auc: <x>\tvalid's auc: <v>\n"),
     "one evaluation more at the end": ("metrics.val_loss", "Epoch <e>/4\nTrain loss: <t>\nVal loss: <v>\n", "Once more:\nVal loss: 0.1\n"),
     "the first and last validation again": ("metrics.val/acc", "step:<s> - loss:<t> - val/acc:<v>\n", "Final metrics: {'val/acc': 0.74}\n"),
     "a threshold in a remark": ("metrics.val_accuracy(IoU@0.7)", "Epoch <e> val accuracy (IoU=0.7): <v>\n"),
