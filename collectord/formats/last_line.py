@@ -3,6 +3,7 @@
 import re
 
 from collectord.formats.console.end_lines import end_rule
+from collectord.formats.console.epilogue import speaks_of_closing
 
 _DIGITS = re.compile(rb"\d+")
 _NUMBER_AT_END = re.compile(rb"(?<!\d)\d+(\.\d+(?:[eE][-+]\d+)?)?([.,]?)$")
@@ -16,7 +17,8 @@ def is_whole(line: bytes, earlier: bytes) -> bool:
     """True if two whole lines in `earlier` are like it but for their digits, and its last number cannot go on.
 
     It cannot if something follows it, if it has a float's every digit, or if all those lines give it just as many
-    decimals. A line that announces the end has none like it, and is whole if it ends in no number.
+    decimals. A line that announces the end has none like it, and is whole if it ends in no number. So is one
+    that speaks of saving or closing and has no digit.
     """
     if len(line) > _MAX_LINE or b"\0" in line:
         return False
@@ -26,6 +28,8 @@ def is_whole(line: bytes, earlier: bytes) -> bool:
     if (not _NUMBER_AT_END.search(line) or (_BEST.match(line) and not alike)) and end_rule(
         line.decode("utf-8", "replace")
     ):
+        return True
+    if not _DIGITS.search(line) and speaks_of_closing(line.decode("utf-8", "replace")):
         return True
     if len(alike) < 2:
         return False

@@ -64,13 +64,14 @@ def _doubt(reading: Reading, saves: Sequence[Save], log: LoggedSeries) -> str | 
 
 
 def _written_since(saves: Sequence[Save], log: LoggedSeries) -> Save | None:
-    """A rerun's own log may lie elsewhere. Saves that were all written at once are a copy."""
+    """A rerun's own log may lie elsewhere. Saves written at once may be a whole series' copy, or a slow final save."""
     own = [save for save in saves if save.role in ("numbered", "trainer") and not save.is_link]
     late = sorted((save for save in own if save.written > log.written + _LAG), key=lambda save: save.written)
-    if not late or not log.written or (len(late) == len(own) and late[-1].written - late[0].written < _LAG):
+    if not late or not log.written:
         return None
-    is_final_save = late[-1].written - late[0].written < _TOGETHER and late[-1].written < log.written + _LONGEST_SAVE
-    return None if is_final_save else late[-1]
+    is_copy = len(late) == len(own) and len({save.number for save in late if save.role == "numbered"}) > 1
+    is_harmless = is_copy or late[-1].written < log.written + _LONGEST_SAVE
+    return None if is_harmless and late[-1].written - late[0].written < _TOGETHER else late[-1]
 
 
 def _stranger(report: TrainerReport, progress: Progress, run: RunFolder) -> str | None:

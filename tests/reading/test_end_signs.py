@@ -11,7 +11,7 @@ from collectord.retention.claims import over
 from collectord.runs.job import Job
 from collectord.runs.states import judge
 from tests.reading.test_endings import NOTICE, lsf_report, traceback
-from tests.support import HOUR, read, weights
+from tests.support import HOUR, read, weights, write
 
 
 def epochs(first=1, last=5, total=40, after=""):
@@ -654,3 +654,8 @@ def test_a_first_validation_along_steps_is_no_end(root):
 
 def test_a_final_result_may_name_its_epoch(root):
     assert judged(root, epochs(last=12, total=None) + "FINAL BEST RESULT: Epoch: 9 Dev loss: 0.2\n").state == "done"
+
+
+def test_new_last_words_need_no_newline(root):
+    write(root / "train.log", epochs(last=12, total=None) + "Closing down the server", age=HOUR)
+    assert judged(root, {}).state == "done"

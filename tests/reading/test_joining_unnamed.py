@@ -307,3 +307,13 @@ def test_a_stray_save_does_not_make_one_run_of_the_runs_beside_it(root):
     for folder in (A, B):
         timed(root, 1001, folder, DAY)
     assert {A, B} <= found(root).keys()
+
+
+def test_a_rerun_may_have_overwritten_the_only_save(root):
+    for folder, worse in ((A, 0), (B, 1)):
+        rows = "".join(f"Epoch {n}/3 val_loss {worse + 1 / n:.3f}\n" for n in (1, 2, 3))
+        write(root / folder / "train.log", rows + "Training complete\n", age=DAY)
+        write(root / folder / "last.pt", weights(), age=DAY)
+    assert verdicts(root, "keep_best_runs = 1")[f"{B}/last.pt"]["verdict"] == "trash"
+    write(root / B / "last.pt", weights(), age=5 * HOUR)
+    assert verdicts(root, "keep_best_runs = 1")[f"{B}/last.pt"]["verdict"] == "keep"

@@ -43,6 +43,11 @@ def note_first_words(recorder: Recorder, line: str, lower: str) -> None:
         _note(recorder, stem, line, False)
 
 
+def speaks_of_closing(line: str) -> bool:
+    """Whether it has such a word."""
+    return _STEMS.search(line.lower()) is not None
+
+
 def note_first_measure(recorder: Recorder, line: str, name: str) -> None:
     """The same for a line of values that has no position."""
     if recorder.records.count:
