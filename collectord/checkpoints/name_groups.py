@@ -229,7 +229,10 @@ def _counters(rows: Sequence[tuple[Number, ...]], is_declared: bool) -> list[int
         pairs = sorted({(int(row[outer].text), int(row[inner].text)) for row in rows})
         rise_together = all(a[0] < b[0] and a[1] <= b[1] for a, b in pairwise(pairs))
         return [outer, inner] if rise_together and rows[0][outer].label != rows[0][inner].label else [inner]
-    others = slots("count") or slots("bare") or (slots("fixed", "time") if is_declared else [])
+    declared = slots("fixed", "time") if is_declared else []
+    # A pattern for `fold0_net*.pt` also takes in each fold's `fold0_net9_last.pt`.
+    declared = [slot for slot in declared if rows[0][slot].label not in ("fold", "seed")] or declared
+    others = slots("count") or slots("bare") or declared
     return named or ([max(others, key=variety)] if others else [])
 
 

@@ -56,22 +56,24 @@ def _doubt(reading: Reading, saves: Sequence[Save], log: LoggedSeries) -> str | 
             return f"its newest save, {save.name}, is not whole"
     if late := next((save for save in saves if save.role == "temporary" and save.written >= latest), None):
         return f"its newest save, {late.name}, was not finished"
-    if late := _written_since(saves, log):
-        return f"{late.name} was written long after its log, so another training may be under way there"
+    if later := later_training(saves, log):
+        return later
     if reading.has_several_trainings and len({series[-1].number for series in all_series}) > 1:
         return "its folder holds several trainings, and one has not come as far as the others"
     return None
 
 
-def _written_since(saves: Sequence[Save], log: LoggedSeries) -> Save | None:
-    """A rerun's own log may lie elsewhere. Saves written at once may be a whole series' copy, or a slow final save."""
+def later_training(saves: Sequence[Save], log: LoggedSeries) -> str | None:
+    """The sign of one whose log lies elsewhere. Saves written at once may be a series' copy, or a slow final save."""
     own = [save for save in saves if save.role in ("numbered", "trainer") and not save.is_link]
     late = sorted((save for save in own if save.written > log.written + _LAG), key=lambda save: save.written)
     if not late or not log.written:
         return None
     is_copy = len(late) == len(own) and len({save.number for save in late if save.role == "numbered"}) > 1
     is_harmless = is_copy or late[-1].written < log.written + _LONGEST_SAVE
-    return None if is_harmless and late[-1].written - late[0].written < _TOGETHER else late[-1]
+    if is_harmless and late[-1].written - late[0].written < _TOGETHER:
+        return None
+    return f"{late[-1].name} was written long after its log, perhaps by a later job that is not joined to it"
 
 
 def _stranger(report: TrainerReport, progress: Progress, run: RunFolder) -> str | None:

@@ -11,7 +11,7 @@ from collectord.config.settings import ReadSettings
 from collectord.formats.console.caveats import may_be_of_other_data, remarks_in
 from collectord.plugins.run_folder import RunFolder
 from collectord.plugins.trainer import TrainerReport
-from collectord.reading.completion import end_of
+from collectord.reading.completion import end_of, later_training
 from collectord.reading.end_signs import guess_end
 from collectord.reading.endings import last_ending
 from collectord.reading.resuming import find_resume_point
@@ -85,7 +85,9 @@ def summarise(
     reading.logs_unreadable = sources.unreadable is not None or (bool(disk.errors) and not sources.logs)
     warning = reading.metric and reading.metric.warning
     doubtful_goal = Problem("doubtful_goal", "", warning) if warning else None
-    foremost = [reading.cannot_resume, doubtful_goal, run.ref.doubt, *run.ref.problems]
+    later = later_training(report.saves, run.log) if run.ref.joins else None
+    outdated = Problem("unjoined", "", f"its state may be out of date: {later}") if later else None
+    foremost = [reading.cannot_resume, doubtful_goal, run.ref.doubt, outdated, *run.ref.problems]
     problems = dict.fromkeys([*filter(None, foremost), *run.plugin_failures, *disk.errors, *disk.problems])
     reading.problems = tuple(problem.shortened() for problem in list(problems)[:_MAX_PROBLEMS])
     return reading, offsets
