@@ -23,9 +23,8 @@ def end_of(reading: Reading, report: TrainerReport, run: RunFolder) -> End:
     if not reading.finished or end.is_declared:
         return end
     reason = end.reason or ("it reached its plan" if progress.is_complete else "the trainer marked it as finished")
-    end = replace(
-        end, reason=reason, doubt=end.doubt or _doubt(reading, saves, log) or _stranger(report, progress, run)
-    )
+    doubt = end.doubt or _doubt(reading, saves, log) or _stranger(report, progress, run) or later_training(saves, run)
+    end = replace(end, reason=reason, doubt=doubt)
     if end.sign or end.may_go_on or not report.is_plan_sure or (progress.guessed_from and not report.end.reason):
         return end
     seen_at, seen_written = run.proofs.final_save or (None, 0.0)
@@ -56,18 +55,20 @@ def _doubt(reading: Reading, saves: Sequence[Save], log: LoggedSeries) -> str | 
             return f"its newest save, {save.name}, is not whole"
     if late := next((save for save in saves if save.role == "temporary" and save.written >= latest), None):
         return f"its newest save, {late.name}, was not finished"
-    if later := later_training(saves, log):
-        return later
     if reading.has_several_trainings and len({series[-1].number for series in all_series}) > 1:
         return "its folder holds several trainings, and one has not come as far as the others"
     return None
 
 
-def later_training(saves: Sequence[Save], log: LoggedSeries) -> str | None:
-    """The sign of one whose log lies elsewhere. Saves written at once may be a series' copy, or a slow final save."""
+def later_training(saves: Sequence[Save], run: RunFolder) -> str | None:
+    """Where a run's log is a job's own, the next job's may not have been joined.
+
+    Saves that were written at once may be a series' copy, or a slow final save.
+    """
+    log = run.log
     own = [save for save in saves if save.role in ("numbered", "trainer") and not save.is_link]
     late = sorted((save for save in own if save.written > log.written + _LAG), key=lambda save: save.written)
-    if not late or not log.written:
+    if not (late and log.written and run.ref.joins):
         return None
     is_copy = len(late) == len(own) and len({save.number for save in late if save.role == "numbered"}) > 1
     is_harmless = is_copy or late[-1].written < log.written + _LONGEST_SAVE

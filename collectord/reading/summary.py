@@ -85,7 +85,7 @@ def summarise(
     reading.logs_unreadable = sources.unreadable is not None or (bool(disk.errors) and not sources.logs)
     warning = reading.metric and reading.metric.warning
     doubtful_goal = Problem("doubtful_goal", "", warning) if warning else None
-    later = later_training(report.saves, run.log) if run.ref.joins else None
+    later = later_training(report.saves, run)
     outdated = Problem("unjoined", "", f"its state may be out of date: {later}") if later else None
     foremost = [reading.cannot_resume, doubtful_goal, run.ref.doubt, outdated, *run.ref.problems]
     problems = dict.fromkeys([*filter(None, foremost), *run.plugin_failures, *disk.errors, *disk.problems])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.reading.test_joining_unnamed import DAY, A, B, losses, printed
+from tests.reading.test_joining_unnamed import DAY, A, B, job, losses, printed
 from tests.support import HOUR, verdicts, weights, write
 
 
@@ -18,7 +18,7 @@ def test_saves_that_were_set_aside_in_a_folder_without_a_log_stay(root):
 def test_saves_from_long_after_the_end_may_be_a_reruns(root, rerun, is_kept):
     for folder, worse in ((A, 0), (B, 1)):
         rows = "".join(f"Epoch {n}/3 val_loss {worse + 1 / n:.3f}\n" for n in (1, 2, 3))
-        write(root / folder / "train.log", rows + "Training complete\n", age=DAY)
+        job(root, 1001 + worse, f"{rows}Training complete\nSaved to {folder}\n")
         for epoch in (1, 2, 3):
             age = 5 * HOUR if folder == B and epoch in rerun else DAY + 1800
             write(root / folder / f"epoch_{epoch}.pt", weights(), age=age - 600 * epoch)
@@ -38,7 +38,7 @@ def test_two_scores_under_one_number_are_two_models_unless_one_is_a_reruns(root,
 def test_a_rerun_may_have_overwritten_the_only_save(root):
     for folder, worse in ((A, 0), (B, 1)):
         rows = "".join(f"Epoch {n}/3 val_loss {worse + 1 / n:.3f}\n" for n in (1, 2, 3))
-        write(root / folder / "train.log", rows + "Training complete\n", age=DAY)
+        job(root, 1001 + worse, f"{rows}Training complete\nSaved to {folder}\n")
         write(root / folder / "last.pt", weights(), age=DAY)
     assert verdicts(root, "keep_best_runs = 1")[f"{B}/last.pt"]["verdict"] == "trash"
     write(root / B / "last.pt", weights(), age=5 * HOUR)

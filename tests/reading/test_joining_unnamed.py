@@ -285,5 +285,5 @@ def test_saves_that_are_newer_than_the_joined_output_mark_its_state(root):
     saves(root, B)
     job(root, 1001, output(A), age=20 * HOUR)
     assert not collect(root)[A]["run"]["problems"]
-    write(root / A / "epoch_1.pt", weights(), age=2 * HOUR)
-    assert "its state may be out of date: epoch_1.pt" in collect(root)[A]["run"]["problems"][0]
+    write(root / A / "epoch_4.pt", weights(), age=2 * HOUR)
+    assert "its state may be out of date: epoch_4.pt" in collect(root)[A]["run"]["problems"][0]
